@@ -1,0 +1,1 @@
+"""Models that the engine and the operator share."""
