@@ -1,0 +1,100 @@
+"""Running one run from the command line: workers, signals, and what the user sees."""
+
+import json
+import logging
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+
+from firecube import logs
+from firecube.engine.records import Outcome
+from firecube.engine.session import Run, Session
+from firecube.executors import local
+from firecube.executors.manifest import dry_run_manifest, manifest
+from firecube.executors.workers import Pool, default_count
+
+_log = logging.getLogger(__name__)
+
+
+class Stopped(BaseException):
+    """Like KeyboardInterrupt, it passes through `except Exception` in plugins."""
+
+    def __init__(self, number: int) -> None:
+        self.exit_code = 128 + number
+
+
+def start_logging() -> None:
+    logs.configure("plain" if sys.stderr.isatty() else "json")
+
+
+@contextmanager
+def stopping_on_signals() -> Iterator[None]:
+    def stop(number: int, _frame: object) -> None:
+        for each in previous:  # A second signal ends the process at once, which is just as safe.
+            signal.signal(each, signal.SIG_DFL)
+        raise Stopped(number)
+
+    handled = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {each: signal.signal(each, stop) for each in handled}
+    try:
+        yield
+    except Stopped as stopped:
+        click.echo("Stopped. Finished batches are kept; run the same command to go on.", err=True)
+        sys.exit(stopped.exit_code)
+    finally:
+        for each, handler in previous.items():
+            signal.signal(each, handler)
+
+
+def execute(run: Run) -> None:
+    started = time.perf_counter()
+    for_people = sys.stdout.isatty()
+    # Standard output is the manifest's, whatever a plugin prints.
+    with stopping_on_signals(), redirect_stdout(sys.stderr), Session(run) as session:
+        if session.engine.dry_run:
+            result = dry_run_manifest(run, local.dry_run(session))
+        else:
+            count = session.engine.pipeline_workers or (1 if run.self_writing else default_count())
+            outcome = _with_workers(session, count)
+            _report_trouble(outcome)
+            result = manifest(run, outcome, count, time.perf_counter() - started)
+    _show(run, result, for_people)
+
+
+def _with_workers(session: Session, count: int) -> Outcome:
+    with ExitStack() as stack:
+        workers = stack.enter_context(Pool(session.run, count, Path(str(session.ctx.temp_root))))
+        bar: Any = nullcontext()
+        if sys.stderr.isatty() and not session.engine.no_progress:
+            from firecube.cli.terminal import progress_bar
+
+            bar = progress_bar()
+        return local.execute(session, workers, stack.enter_context(bar))
+
+
+def _report_trouble(outcome: Outcome) -> None:
+    report = outcome.report
+    for warning in report.warnings:
+        _log.warning("%s", warning)
+    message = report.error.message if report.error else ""
+    for failure in report.failures:
+        if failure.file not in message:
+            _log.warning("%s %s: %s", "Failed:" if report.error else "Left out", failure.file, failure.cause)
+    if report.error:
+        raise click.ClickException(message)
+
+
+def _show(run: Run, result: dict[str, Any], for_people: bool) -> None:
+    if not for_people:
+        click.echo(json.dumps(result, indent=2))
+        return
+    from firecube.cli import terminal
+
+    click.echo(terminal.dry_run_summary(result) if result.get("dry_run") else terminal.summary(run, result))

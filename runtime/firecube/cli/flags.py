@@ -1,0 +1,85 @@
+"""The flags that describe a run, for every command that takes them."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from firecube.cli.settings import anonymous_option
+
+_SLOT_FLAGS = ("--slot-start", "--slot-end", "--slot-size", "--slot-group", "--static-owner-slot-start")
+
+
+def _options(_ctx: click.Context, _parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    options = {}
+    for pair in pairs:
+        key, _, value = pair.partition("=")
+        if not key.strip() or not value:
+            raise click.BadParameter(f"{pair!r} is not of the form KEY=VALUE.")
+        options[key.strip()] = value
+    return options
+
+
+def _filters(_ctx: click.Context, _parameter: click.Parameter, text: str | None) -> list[str]:
+    if text is None or not text.lstrip().startswith("["):
+        return [text] if text else []
+    try:
+        filters: list[str] = json.loads(text)
+    except ValueError:
+        filters = [""]
+    if not all(isinstance(each, str) and each for each in filters):
+        raise click.BadParameter("""give a JSON list of patterns, such as '["*.txt", "!*_old.txt"]'.""")
+    return filters
+
+
+def _no_slots(_ctx: click.Context, parameter: click.Parameter, value: object) -> None:
+    if value:
+        raise click.UsageError(
+            f"{parameter.opts[0]} does not exist here: batches fan out by themselves. "
+            "Set --option pipeline_workers=N, or parallelism in an IngestRun."
+        )
+
+
+def run_flags[F: Callable[..., Any]](command: F) -> F:
+    flags = [
+        click.argument("plugin"),
+        click.option("-i", "--input-data", help="A folder, a file or an s3:// prefix."),
+        click.option(
+            "--input-filters", callback=_filters, help="JSON list of globs that add files; '!' excludes."
+        ),
+        click.option("-t", "--target", help="Where the product goes: a path or an s3:// URI."),
+        click.option("-n", "--product-name", help="Name in records and metrics. Default: the plugin's."),
+        click.option(
+            "--option", "options", multiple=True, callback=_options, metavar="KEY=VALUE", help="Repeatable."
+        ),
+        click.option(
+            "-w",
+            "--write-mode",
+            type=click.Choice(["staged", "direct"]),
+            help="Templates commit alike in both.",
+        ),
+        click.option("--output-format", help="Checked against what the plugin writes."),
+        click.option(
+            "--storage-type", type=click.Choice(["local", "s3"]), help="Checked against the target."
+        ),
+        click.option("--storage-driver", help="Only fsspec."),
+        anonymous_option,
+        click.option("--in-memory", is_flag=True, help="Sets ctx.in_memory."),
+        *(click.option(flag, hidden=True, expose_value=False, callback=_no_slots) for flag in _SLOT_FLAGS),
+        click.option(
+            "--suppress-static-emission-for-non-owner",
+            is_flag=True,
+            hidden=True,
+            expose_value=False,
+            callback=_no_slots,
+        ),
+    ]
+    for flag in reversed(flags):
+        command = flag(command)
+    return command
+
+
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Show what would be read and skipped. Writes nothing."
+)

@@ -1,0 +1,72 @@
+"""The `firecube` command. A subcommand's module is imported only when it runs, so that help is instant."""
+
+import importlib
+import os
+from typing import Any
+
+import click
+
+from firecube import __version__
+
+_COMMANDS = {
+    "ingest": ("ingest", "Turn files into a Zarr cube or a Parquet dataset."),
+    "run": ("run", "Run an IngestRun manifest on this machine."),
+    "inspect": ("inspect", "Show what a target holds, and where it came from."),
+    "verify": ("verify", "Check a target's objects against their recorded checksums."),
+    "clean": ("clean", "Remove what abandoned runs left staged."),
+    "chunks": ("chunks", "List what each run wrote to a cube, or take a run's steps out."),
+    "plugins": ("plugins", "List, describe, install and create plugins."),
+    "sample": ("sample", "Write small NetCDF files to try things on."),
+    "step": ("step", None),
+}
+"""Each command's module in this package, and its line in the help."""
+
+_ABSENT = {
+    "zarr": "Batches fan out without slots or preallocation; `firecube verify` checks a cube.",
+    "parquet": "`firecube verify` checks a dataset.",
+    "archive": "Tensogram is not supported.",
+    "catalog": "`firecube inspect --json` describes a target.",
+    "advise": "`firecube ingest --dry-run` shows the batches.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _ABSENT:
+            raise click.UsageError(f"There is no `firecube {cmd_name}` here. {_ABSENT[cmd_name]}")
+        if cmd_name not in _COMMANDS:
+            return None
+        module = importlib.import_module(f"firecube.cli.{_COMMANDS[cmd_name][0]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in _COMMANDS.items() if line])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # Workers fill the cores, so each needs no pool of its own for linear algebra.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        from firecube.errors import FirecubeError, OptionError, describe
+
+        try:
+            return super().invoke(ctx)
+        except FirecubeError as error:
+            failure = _BadOption if isinstance(error, OptionError) else click.ClickException
+            raise failure(describe(error)) from error
+
+
+class _BadOption(click.ClickException):
+    exit_code = 2
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="Firecube %(version)s")
+@click.option(
+    "--config-file", type=click.Path(), help="TOML file with [storage] and [plugins.NAME] sections."
+)
+def cli(config_file: str | None) -> None:
+    """Turn archives of NetCDF, HDF5 and CSV files into Zarr cubes and Parquet datasets."""

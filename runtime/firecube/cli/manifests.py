@@ -1,0 +1,83 @@
+"""Reading IngestRuns from a YAML file."""
+
+import difflib
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from firecube.contract import spec
+from firecube.errors import ConfigurationError
+
+MAX_BYTES = 2**20
+_MAX_VALUES = 100_000
+
+
+class _Loader(yaml.SafeLoader):
+    """As kubectl reads it: dates and 12:30 stay text. A key given twice is refused."""
+
+    yaml_implicit_resolvers: ClassVar[Any] = {  # type: ignore[misc]
+        first: [(tag, pattern) for tag, pattern in resolvers if not tag.endswith(":timestamp")]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        if kind is yaml.ScalarNode and ":" in value:
+            return self.DEFAULT_SCALAR_TAG
+        return super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key.value, str) and key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return node
+
+
+def read_runs(path: Path) -> list[spec.RunSpec]:
+    """Documents of other kinds, such as the claims that a run needs, are passed over."""
+    if path.stat().st_size > MAX_BYTES:
+        raise ConfigurationError(f"{path} is larger than 1 MiB, so it is no manifest.")
+    try:
+        documents = list(yaml.load_all(path.read_bytes(), _Loader))
+    except (yaml.YAMLError, OSError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 1}" if mark else ""
+        raise ConfigurationError(
+            f"{path}{where} is not valid YAML: {getattr(error, 'problem', error)}."
+        ) from None
+    runs = [
+        each for each in documents if isinstance(each, dict) and str(each.get("kind")).lower() == "ingestrun"
+    ]
+    if not runs:
+        raise ConfigurationError(f"{path} has no document with `kind: IngestRun`.")
+    try:
+        return [spec.IngestRun.model_validate(_without_nulls(each, [_MAX_VALUES])).spec for each in runs]
+    except RecursionError:
+        raise ConfigurationError(f"{path} nests too deeply or repeats too much through aliases.") from None
+    except ValidationError as error:
+        problems = "; ".join(_explain(each["loc"], each["type"], each["msg"]) for each in error.errors()[:3])
+        raise ConfigurationError(f"{path}: {problems}") from None
+
+
+def _without_nulls(value: Any, budget: list[int]) -> Any:
+    """The API server drops an empty field, such as a bare `options:`."""
+    budget[0] -= 1
+    if budget[0] < 0:
+        raise RecursionError
+    if isinstance(value, dict):
+        return {key: _without_nulls(each, budget) for key, each in value.items() if each is not None}
+    return [_without_nulls(each, budget) for each in value] if isinstance(value, list) else value
+
+
+def _explain(location: tuple[int | str, ...], kind: str, message: str) -> str:
+    field = ".".join(map(str, location))
+    if kind != "extra_forbidden":
+        return f"{field}: {message.lower() if kind == 'missing' else message}"
+    models = [each for each in vars(spec).values() if isinstance(each, type) and issubclass(each, BaseModel)]
+    known = {info.alias or name for model in models for name, info in model.model_fields.items()}
+    nearest = difflib.get_close_matches(str(location[-1]), known - {location[-1]}, n=1)
+    return f"{field}: no such field" + (f" (did you mean {nearest[0]}?)" if nearest else "")

@@ -1,0 +1,113 @@
+"""What a person at a terminal sees of a run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+from rich import progress
+from rich.console import Console
+from rich.filesize import decimal
+
+from firecube.contract.step import Step
+from firecube.engine.session import Run
+from firecube.executors.steps import Progress
+
+_LABELS = {
+    Step.PLAN: "Planning",
+    Step.PROCESS: "Batches",
+    Step.ASSEMBLE: "Assembling",
+    Step.COMMIT: "Committing",
+}
+_LISTED = 20
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    columns = (
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.TextColumn("{task.fields[count]}"),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+
+        def show(step: Step, done: int, total: int) -> None:
+            if not done:
+                for task in bar.task_ids:
+                    bar.remove_task(task)
+                bar.add_task(_LABELS[step], total=total or None, count="")
+            bar.update(bar.task_ids[0], completed=done, count=f"{done}/{total}" if total else "")
+
+        yield show
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("ch") else "s")
+
+
+def summary(run: Run, result: dict[str, Any]) -> str:
+    counts = result["counts"]
+    if result["commit"] is None:
+        lines = [
+            click.style("Nothing to do", bold=True)
+            + f": {counted(counts['items_unchanged'], 'file')} unchanged."
+        ]
+    else:
+        amounts = [
+            counted(counts[key], noun)
+            for key, noun in (("time_steps", "time step"), ("rows", "row"))
+            if counts[key]
+        ]
+        read = ", ".join([decimal(counts["bytes_read"]), *amounts])
+        lines = [
+            click.style(f"Ingested {counted(counts['items_done'], 'file')}", fg="green", bold=True)
+            + f" ({read}) in {result['duration_s']:.1f} s."
+        ]
+        if counts["items_unchanged"]:
+            lines.append(f"Passed over {counted(counts['items_unchanged'], 'unchanged file')}.")
+    if result["time_start"]:
+        lines.append(f"The product runs from {result['time_start']} to {result['time_end']}.")
+    if counts["items_done"] or counts["items_unchanged"]:
+        lines.append(_how_to_open(run, result))
+    return "\n".join(lines)
+
+
+def _how_to_open(run: Run, result: dict[str, Any]) -> str:
+    address = run.target.address
+    if run.self_writing:
+        return f"It is in {address}"
+    if run.format_name == "parquet":
+        return f"Open it with:\n\n    import pandas as pd\n    pd.read_parquet({address!r})\n"
+    from firecube.formats.zarr.hierarchy import Hierarchy
+
+    nodes = Hierarchy(run.target.open()).descendants()
+    groups = sorted({path.rpartition("/")[0] for path, node in nodes.items() if node["node_type"] == "array"})
+    calls = "".join(f"    xr.open_zarr({address!r}, group={group!r})\n" for group in groups[:3])
+    return f"Open it with:\n\n    import xarray as xr\n{calls}" if groups else "No data has been written."
+
+
+def dry_run_summary(result: dict[str, Any]) -> str:
+    batches = result["batches"]
+    to_read = [batch for batch in batches if not batch["staged"]]
+    files = sum(len(batch["items"]) for batch in to_read)
+    lines = [f"Would read {counted(files, 'file')} in {counted(len(to_read), 'batch')}."]
+    for batch in to_read[:_LISTED]:
+        lines.append(
+            f"  {batch['index']:>4}  " + ", ".join(name.rpartition("/")[2] for name in batch["items"])
+        )
+    if len(to_read) > _LISTED:
+        lines.append("  ... (pipe the output to get every name, as JSON)")
+    for number, what in (
+        (len(batches) - len(to_read), "batch"),
+        (len(result["unchanged"]), "unchanged file"),
+        (len(result["unsettled"]), "young file"),
+    ):
+        verb = "keep" if what == "batch" else "pass over"
+        lines += (
+            [f"Would {verb} {counted(number, what)}{' already staged' * (what == 'batch')}."]
+            if number
+            else []
+        )
+    return "\n".join([*lines, *result["warnings"], "Nothing was written."])

@@ -1,0 +1,231 @@
+"""Commit: check the receipts, assemble what does not fit, journal the moves and carry them out."""
+
+import json
+import logging
+import sys
+import time
+
+from firecube.contract.step import Reason, Step
+from firecube.engine.format import StagedBatch, Target, Template
+from firecube.engine.ledger import PublishedItem
+from firecube.engine.plan import check_target
+from firecube.engine.publish import ABANDONED_AFTER_SECONDS, Leftovers, next_head, publish
+from firecube.engine.records import (
+    Assembled,
+    Draft,
+    FailedBatch,
+    Move,
+    Outcome,
+    Plan,
+    PlannedBatch,
+    Receipt,
+    Record,
+)
+from firecube.engine.session import Session
+from firecube.engine.staging import COMMIT_OWNER, LostStagingError, Staging
+from firecube.engine.tally import Tally, failure_message, new_report
+from firecube.errors import FirecubeError, IngestorError, ManifestError
+
+_log = logging.getLogger(__name__)
+
+
+class _StartOver(Exception):
+    """What was planned no longer holds. A new plan keeps every receipt that is still good."""
+
+
+class _Refusal(Record):
+    """Why a slice could not be assembled."""
+
+    message: str
+    files: list[str]
+
+
+def commit(
+    session: Session, plan_id: str, *, max_slices: int, inline_bytes: int, report_only: bool = False
+) -> Outcome:
+    """Assembly of more than `inline_bytes` is handed back to the executor, in up to `max_slices` slices."""
+    target = Target(session.store, session.journal.settle())
+    if outcome := session.journal.outcome_of(session.run.id):
+        return outcome
+    plan = session.load_plan(plan_id)
+    start_over = Outcome(report=new_report(session, Step.COMMIT, next=Step.PLAN))
+    if plan is None or plan.head != target.head.number:
+        return start_over
+    tally = _gather(session, plan)
+    if tally.failed or report_only:
+        return _failed(tally)
+    try:
+        return _commit(session, target, tally, max_slices, inline_bytes)
+    except (_StartOver, LostStagingError) as cause:
+        _log.warning("Planning again: %s", cause)
+        if isinstance(cause, LostStagingError):
+            session.store.delete([cause.key])
+        if not session.journal.has_entry(plan.head + 1):
+            # Without its receipt, a batch is redone.
+            session.store.delete(_lost_batches(tally, Leftovers(session.store)))
+            session.store.delete_folders([plan.folder])
+        return start_over
+    except FirecubeError as error:
+        if error.reason is Reason.TRANSIENT:
+            raise
+        if session.journal.has_entry(plan.head + 1):
+            return start_over  # What we saw was another writer's commit under way.
+        return tally.outcome(Step.COMMIT, error=error)
+
+
+def assemble(session: Session, plan_id: str, index: int) -> None:
+    """Carry out one slice of a stored draft's tasks."""
+    plan = session.load_plan(plan_id)
+    draft = plan and Draft.load(session.store, _draft_key(plan))
+    if plan is None or draft is None or session.store.stat(_assembled_key(plan, index)):
+        return
+    try:
+        moves = _assemble_slice(session, draft, index)
+    except LostStagingError:
+        return  # Commit finds the slice missing, and sees for itself.
+    except FirecubeError as error:
+        if error.reason is Reason.TRANSIENT:
+            raise
+        if session.journal.has_entry(plan.head + 1):
+            return
+        session.store.replace(
+            _refusal_key(plan), _Refusal(message=str(error), files=list(error.files)).encode()
+        )
+        raise
+    session.store.create(_assembled_key(plan, index), Assembled(moves=moves).encode())
+
+
+def _draft_key(plan: Plan) -> str:
+    return f"{plan.folder}/draft.json"
+
+
+def _assembled_key(plan: Plan, index: int) -> str:
+    return f"{plan.folder}/assembled/{index}.json"
+
+
+def _refusal_key(plan: Plan) -> str:
+    return f"{plan.folder}/refusal.json"
+
+
+def _gather(session: Session, plan: Plan) -> Tally:
+    def load(batch: PlannedBatch) -> Receipt | FailedBatch | None:
+        receipt = Receipt.load(session.store, plan.receipt_key(batch))
+        if receipt is None:
+            return FailedBatch.load(session.store, plan.failure_key(batch))
+        if receipt.key != batch.key or not set(receipt.items) <= set(batch.items):
+            raise ManifestError(f"The record {plan.receipt_key(batch)} is of another batch. {Receipt.remedy}")
+        receipt.schemas = list(map(sys.intern, receipt.schemas))
+        return receipt
+
+    tally = Tally(session, plan)
+    for batch, record in zip(plan.batches, session.store.map(load, plan.batches), strict=True):
+        if isinstance(record, Receipt):
+            tally.receipts[batch.key] = record
+        elif record:
+            tally.failed[batch.key] = record
+    return tally
+
+
+def _failed(tally: Tally) -> Outcome:
+    session = tally.session
+    if refusal := _Refusal.load(session.store, _refusal_key(tally.plan)):
+        return tally.outcome(Step.COMMIT, error=IngestorError(refusal.message, files=refusal.files))
+    failures = [failure for batch in tally.failed.values() for failure in batch.failures]
+    reasons = {batch.reason for batch in tally.failed.values()}
+    reason = next((each for each in Reason if each in reasons), Reason.TRANSIENT)
+    message = failure_message(failures) if failures else "The run stopped before all its work was done."
+    if not session.run.self_writing:
+        message += " Nothing was published."
+    if reason is Reason.BAD_DATA and session.engine.on_error == "fail":
+        message += " Fix or remove the file and run again, or set on_error=skip."
+    outcome = tally.outcome(Step.COMMIT, error=IngestorError(message))
+    if outcome.report.error:
+        outcome.report.error.reason = reason
+    return outcome
+
+
+def _commit(session: Session, target: Target, tally: Tally, max_slices: int, inline_bytes: int) -> Outcome:
+    plan = tally.plan
+    if len(tally.receipts) < len(plan.batches):
+        raise _StartOver("a batch has no receipt")
+    if draft := Draft.load(session.store, _draft_key(plan)):
+        draft.moves += _assembled(session, plan, draft)
+    else:
+        draft = _draft(session, target, tally, max_slices, inline_bytes)
+        if draft.slices:
+            session.store.create(_draft_key(plan), draft.encode())
+            return Outcome(report=tally.report(Step.COMMIT, next=Step.ASSEMBLE, slices=draft.slices))
+
+    time_range = draft.time_range or target.head.time_range
+    outcome = tally.outcome(Step.COMMIT, time_range)
+    outcome.report.commit_id = plan.head + 1
+    outcome.report.warnings += draft.warnings
+    outcome.metrics = draft.metrics | outcome.metrics
+    head = next_head(
+        target,
+        session.run.id,
+        "ingest",
+        plugin=session.plugin.name,
+        items=outcome.report.counts.items_done,
+        format=session.format.name,
+        next_batch=max(target.head.next_batch, *(batch.index + 1 for batch in plan.batches)),
+        time_range=time_range,
+    )
+    items = [
+        PublishedItem(item.identity, session.scope, item.version or "", session.code, outputs)
+        for receipt in tally.receipts.values()
+        for outputs in [json.dumps(receipt.outputs)]
+        for item in receipt.items
+    ]
+    leftovers = Leftovers(session.store)
+    moves = (move for wave in (draft.moves, *draft.metadata) for move in wave)
+    if _lost_batches(tally, leftovers) or not all(leftovers.holds(move.source, move.size) for move in moves):
+        raise _StartOver("staged data is missing")
+    discard = leftovers.discardable(tally.receipts.keys(), time.time() - ABANDONED_AFTER_SECONDS)
+    if not publish(target, head, draft, discard, items=items, request=session.request, outcome=outcome):
+        raise _StartOver("another writer committed first")
+    return outcome
+
+
+def _assembled(session: Session, plan: Plan, draft: Draft) -> list[Move]:
+    """The moves of all slices. A slice that nobody finished is assembled here."""
+    moves: list[Move] = []
+    keys = [_assembled_key(plan, index) for index in range(draft.slices)]
+    for index, done in enumerate(session.store.map(lambda key: Assembled.load(session.store, key), keys)):
+        moves += done.moves if done else _assemble_slice(session, draft, index)
+    return moves
+
+
+def _assemble_slice(session: Session, draft: Draft, index: int) -> list[Move]:
+    # Neighbouring tasks read the same objects, so a slice is a run of them.
+    first, last = (len(draft.tasks) * edge // draft.slices for edge in (index, index + 1))
+    with Staging(session.store, COMMIT_OWNER, session.engine.upload_workers) as staging:
+        return session.format.assemble(draft.tasks[first:last], staging)
+
+
+def _draft(session: Session, target: Target, tally: Tally, max_slices: int, inline_bytes: int) -> Draft:
+    plan = tally.plan
+    check_target(session, target)
+    if isinstance(session.plugin, Template):
+        session.plugin._adopt_run(plan.prepared)
+    batches = []
+    for batch in plan.batches:
+        receipt, positions = tally.receipts[batch.key], dict(zip(batch.items, batch.positions, strict=True))
+        batches.append(StagedBatch(receipt, [positions[item] for item in receipt.items]))
+    with Staging(session.store, COMMIT_OWNER, session.engine.upload_workers) as staging:
+        draft = session.format.draft(target, batches, staging)
+        if draft.task_bytes > inline_bytes and min(len(draft.tasks), max_slices) > 1:
+            draft.slices = min(len(draft.tasks), max_slices)
+        elif draft.tasks:
+            draft.moves += session.format.assemble(draft.tasks, staging)
+    return draft
+
+
+def _lost_batches(tally: Tally, leftovers: Leftovers) -> list[str]:
+    """The receipts of batches whose staged objects are not all there."""
+    return [
+        tally.plan.receipt_key(batch)
+        for batch in tally.plan.batches
+        if (receipt := tally.receipts.get(batch.key))
+        and not all(leftovers.holds(blob.key, blob.size) for blob in receipt.objects)
+    ]

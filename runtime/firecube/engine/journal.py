@@ -1,0 +1,118 @@
+"""The journal: numbered commits, each created only once and finished by whoever finds it.
+
+Published keys change only by an entry's moves, and its staging is gone before the next entry exists.
+So a writer that wakes from a long pause finds nothing left to move.
+"""
+
+import logging
+
+from firecube.engine.records import JOURNAL, OUTCOMES, Entry, Head, Move, Outcome, Record, checksum, digest
+from firecube.errors import DamagedDataError, ManifestError
+from firecube.storage.store import Store
+
+_log = logging.getLogger(__name__)
+_HINT = f"{JOURNAL}/latest.json"
+
+
+class _Hint(Record):
+    """Where to start looking for the last entry. A stale writer may set it back, which only costs time."""
+
+    max_bytes = 2**20
+    remedy = Head.remedy
+
+    number: int
+
+
+def _entry_key(number: int) -> str:
+    return f"{JOURNAL}/{number:08d}.json"
+
+
+def _done_key(number: int) -> str:
+    return f"{JOURNAL}/{number:08d}.done.json"
+
+
+def _outcome_key(run_id: str) -> str:
+    return f"{OUTCOMES}/{digest(run_id)}.json"
+
+
+class Journal:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.recovered: Entry | None = None
+        """The entry of someone else's that this journal finished."""
+
+    def last_number(self) -> int:
+        hint = _Hint.load(self._store, _HINT)
+        number = hint.number if hint else 0
+        while self.has_entry(number + 1):
+            number += 1
+        return number
+
+    def has_entry(self, number: int) -> bool:
+        return self._store.stat(_entry_key(number)) is not None
+
+    def entry(self, number: int) -> Entry:
+        entry = Entry.load(self._store, _entry_key(number))
+        if entry is None or entry.head.number != number:
+            where = f"{self._store.root}/{_entry_key(number)}"
+            raise ManifestError(f"The journal entry {where} is missing or has another number. {Entry.remedy}")
+        return entry
+
+    def finished(self, number: int) -> Head | None:
+        return Head.load(self._store, _done_key(number)) if number else Head()
+
+    def peek(self) -> Head:
+        """What the target will be once its last commit is finished. Writes nothing."""
+        number = self.last_number()
+        return self.finished(number) or self.entry(number).head
+
+    def settle(self) -> Head:
+        """Finish the last commit if it is unfinished, and return the head."""
+        number = self.last_number()
+        if head := self.finished(number):
+            return head
+        _log.warning("Finishing commit %d, which another run began", number)
+        entry = self.entry(number)
+        self._finish(entry)
+        self.recovered = entry
+        return entry.head
+
+    def append(self, entry: Entry) -> bool:
+        """False if another writer took the number."""
+        if not self._store.create(_entry_key(entry.head.number), entry.encode()):
+            return False
+        self._finish(entry)
+        return True
+
+    def outcome_of(self, run_id: str) -> Outcome | None:
+        return Outcome.load(self._store, _outcome_key(run_id))
+
+    def _finish(self, entry: Entry) -> None:
+        number = entry.head.number
+        for wave in entry.waves:
+            for lost in self._store.map(self._move, wave):
+                if lost is None:
+                    continue
+                if self.finished(number):
+                    return  # We were paused, and later commits have changed the destination since.
+                raise DamagedDataError(
+                    f"Commit {number} of {self._store.root} cannot be finished: {lost.source} is gone and was "
+                    f"never moved to {lost.destination}. Restore it from a backup, or ingest into a new target."
+                )
+            self._store.sync(move.destination for move in wave)
+        self._store.delete(entry.discard_objects)
+        self._store.delete_folders(entry.discard_folders)
+        if entry.outcome:
+            self._store.replace(_outcome_key(entry.head.run_id), entry.outcome.encode())
+        self._store.replace(_HINT, _Hint(number=number).encode())
+        self._store.replace(_done_key(number), entry.head.encode())
+
+    def _move(self, move: Move) -> Move | None:
+        """Returns the move if it can no longer be made."""
+        try:
+            self._store.move(move.source, move.destination)
+        except FileNotFoundError:
+            data = self._store.read_if_present(move.destination)
+            if data is None or (len(data), checksum(data)) != (move.size, move.checksum):
+                return move
+        return None

@@ -1,0 +1,179 @@
+"""Plan: find the items, drop those already published, keep what is already staged, batch the rest."""
+
+import itertools
+import json
+import logging
+import time
+from dataclasses import dataclass
+
+from firecube.contract.step import MAX_SLICES
+from firecube.engine import items as item_names
+from firecube.engine.format import Target, Template
+from firecube.engine.records import RECEIPTS, Item, Plan, PlannedBatch, Receipt, digest
+from firecube.engine.session import Session
+from firecube.errors import ConfigurationError, IngestorError
+from firecube.plugin.base import overrides
+from firecube.plugin.writer import CONTROL_FOLDER
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Survey:
+    """A plan, with the items that it leaves out."""
+
+    plan: Plan
+    unchanged: list[Item]
+    unsettled: list[Item]
+
+
+def check_target(session: Session, target: Target) -> None:
+    stored, own = target.head.format, session.format.name
+    if stored not in (None, own) and set(target.store.children("")) - {CONTROL_FOLDER}:
+        raise ConfigurationError(
+            f"{session.run.target.uri} holds a {stored} product, and the plugin {session.plugin.name} "
+            f"writes a {own} one. Choose another target."
+        )
+    session.format.check_target(target)
+
+
+def survey(session: Session, target: Target, max_slices: int) -> Survey:
+    """Writes nothing."""
+    started = time.time()
+    warnings: list[str] = []
+    found = item_names.discover(session)
+    session.plugin._log.info("Found %d files", len(found))
+    if not found:
+        message = (
+            f"Found no input in {session.ctx.source or 'the source'}. Input filters can add other file names."
+        )
+        if not session.engine.allow_empty_source:
+            raise IngestorError(message)
+        warnings.append(message)
+    accepted = [each for each in found if session.plugin.filter_item(each.item, session.ctx)]
+    settled, unsettled = _versioned(session, accepted, started - session.engine.settle_seconds)
+    pending, unchanged = _against_ledger(session, target, settled, warnings)
+
+    prepared = None
+    if pending and isinstance(session.plugin, Template):
+        prepared = session.plugin._prepare_run(session.ctx, [each.item for each in accepted])
+    context = digest(session.scope, session.code, session.template_options, prepared)
+    batches = _batches(session, target, context, pending) if pending else []
+    slices = min(sum(not batch.kept for batch in batches), max_slices, MAX_SLICES)
+    work = [(batch.key, batch.index, batch.kept) for batch in batches]
+    plan = Plan(
+        id=digest(session.run.attempt_id, target.head.number, context, slices, work),
+        head=target.head.number,
+        context=context,
+        prepared=prepared,
+        batches=batches,
+        slices=slices,
+        items_found=len(found),
+        items_unchanged=len(unchanged),
+        started=started,
+        seconds=time.time() - started,
+        warnings=warnings,
+    )
+    return Survey(plan, unchanged, unsettled)
+
+
+def store_plan(session: Session, plan: Plan) -> None:
+    session.store.check_create(f"{CONTROL_FOLDER}/probe")
+    session.store.replace(f"{plan.folder}/plan.json", plan.encode())
+
+
+def _versioned(
+    session: Session, found: list[item_names.Found], settled_by: float
+) -> tuple[list[Item], list[Item]]:
+    settled: list[Item] = []
+    unsettled: list[Item] = []
+    own_sizes = overrides(session.plugin, "item_size_bytes")
+    for each in found:
+        stat = item_names.stat_of(session, each.address)
+        size = session.plugin.item_size_bytes(each.item) if own_sizes else None
+        item = Item(each.identity, stat.version if stat else None, size or (stat.size if stat else 0))
+        young = session.engine.settle_seconds and stat and stat.modified > settled_by
+        (unsettled if young else settled).append(item)
+    if unsettled:
+        _log.info("Leaving %d files that are younger than settle_seconds for a later run", len(unsettled))
+    return settled, unsettled
+
+
+def _against_ledger(
+    session: Session, target: Target, items: list[Item], warnings: list[str]
+) -> tuple[list[Item], list[Item]]:
+    rows = list(target.ledger.items([item.identity for item in items]))
+    outputs = {text: set(json.loads(text)) for text in {row.outputs for row in rows}}
+    surviving = session.format.surviving(target.store, set().union(*outputs.values())) if rows else set()
+    intact = {text for text, names in outputs.items() if names <= surviving}
+    wholly_gone = {text for text, names in outputs.items() if names and names.isdisjoint(surviving)}
+    published = {row.identity for row in rows if row.outputs not in wholly_gone}
+    own = {row.identity: row for row in rows if row.scope == session.scope}
+
+    pending: list[Item] = []
+    unchanged: list[Item] = []
+    by_other_code = 0
+    self_writing = session.run.self_writing
+    for item in items:
+        row = None if session.engine.force_reingest else own.get(item.identity)
+        believed = row and row.version == item.version and row.outputs in intact
+        other_code = row is not None and row.code != session.code
+        if believed and not (other_code and self_writing):
+            unchanged.append(item)
+            by_other_code += other_code
+        else:
+            pending.append(item)
+    if by_other_code:
+        warnings.append(
+            f"{by_other_code} unchanged items were passed over, but the plugin's code has changed since they "
+            "were published. Set force_reingest=true to read them again."
+        )
+    if again := [item for item in pending if item.identity in published]:
+        session.format.check_republished(target, again)
+    return pending, unchanged
+
+
+def _batches(session: Session, target: Target, context: str, pending: list[Item]) -> list[PlannedBatch]:
+    positions = {item: position for position, item in enumerate(pending)}
+    first_index = target.head.next_batch if session.format.unique_batch_ids else 0
+    kept: dict[int, PlannedBatch] = {}
+    for receipt in _receipts(session, context):
+        items = [*receipt.items, *(item for item, _ in receipt.skipped)]
+        if (
+            receipt.index >= first_index
+            and receipt.index not in kept
+            and all(item in positions for item in items)
+            and (not receipt.skipped or session.engine.on_error == "skip")
+            and receipt.key == _batch_key(session, receipt.index, items)
+        ):
+            places = [positions.pop(item) for item in items]
+            kept[receipt.index] = PlannedBatch(
+                key=receipt.key, index=receipt.index, items=items, positions=places, kept=True
+            )
+    batches = list(kept.values())
+    indexes = (index for index in itertools.count(first_index) if index not in kept)
+    for index, some in zip(
+        indexes, itertools.batched(positions, session.engine.pipeline_batch_size), strict=False
+    ):
+        key = _batch_key(session, index, list(some))
+        batches.append(
+            PlannedBatch(key=key, index=index, items=list(some), positions=[positions[i] for i in some])
+        )
+    return sorted(batches, key=lambda batch: min(batch.positions))
+
+
+def _batch_key(session: Session, index: int, items: list[Item]) -> str:
+    # Nobody can tell whether an item without a version has changed, so only its own run trusts its receipt.
+    run = session.run.id if any(item.version is None for item in items) else None
+    return digest(index, sorted((item.identity, item.version or "") for item in items), run)
+
+
+def _receipts(session: Session, context: str) -> list[Receipt]:
+    """Only what a plan needs of them: whole receipts can be large."""
+
+    def load(name: str) -> Receipt | None:
+        receipt = Receipt.load(session.store, f"{RECEIPTS}/{name}")
+        return receipt and receipt.model_copy(update={"parts": [], "schemas": [], "objects": []})
+
+    names = [name for name in session.store.children(RECEIPTS) if name.startswith(context)]
+    return list(filter(None, session.store.map(load, names)))

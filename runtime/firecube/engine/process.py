@@ -1,0 +1,168 @@
+"""Process: call the plugin for one batch, stage the result, and create the batch's receipt."""
+
+import errno
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from firecube.engine.batches import batch_id, pipeline_batch, plain, start_plugin
+from firecube.engine.format import Template
+from firecube.engine.items import check_unchanged, resolve
+from firecube.engine.records import Plan, PlannedBatch, Receipt
+from firecube.engine.self_writing import WHOLE_TARGET
+from firecube.engine.session import Session
+from firecube.engine.staging import BatchStaging
+from firecube.errors import (
+    ConfigurationError,
+    FirecubeError,
+    IngestorError,
+    OutOfMemoryError,
+    StorageError,
+    describe,
+)
+from firecube.plugin.results import PipelineResult
+
+_log = logging.getLogger(__name__)
+
+
+def stage(session: Session, plan_id: str, batch: PlannedBatch, skipped: Mapping[int, str]) -> Receipt | None:
+    """Stage the batch without its `skipped` items. None if a commit has made the plan void.
+
+    The returned receipt is for counting only.
+    """
+    if (plan := session.load_plan(plan_id)) is None:
+        return None
+    receipt = Receipt.load(session.store, plan.receipt_key(batch))
+    if receipt is None:
+        receipt = _attempt(session, plan, batch, [i for i in range(len(batch.items)) if i not in skipped])
+        receipt.skipped = [(batch.items[index], cause) for index, cause in skipped.items()]
+        if not session.store.create(plan.receipt_key(batch), receipt.encode()):
+            _discard(session, receipt.folder)
+    return receipt.model_copy(update={"parts": [], "schemas": [], "metadata": {}, "metrics": {}})
+
+
+def probe(session: Session, plan_id: str, batch: PlannedBatch, index: int) -> None:
+    """Try one item alone on a new instance, only to see whether it fails."""
+    if plan := session.load_plan(plan_id):
+        session.forget_plugin()
+        _discard(session, _attempt(session, plan, batch, [index]).folder)
+
+
+def _discard(session: Session, folder: str) -> None:
+    session.forget_plugin()
+    with suppress(StorageError):  # The next commit removes it.
+        session.store.delete(key for key, _ in session.store.walk(folder))
+
+
+def _attempt(session: Session, plan: Plan, batch: PlannedBatch, indexes: list[int]) -> Receipt:
+    started, cpu_started = time.perf_counter(), time.process_time()
+    items = [batch.items[index] for index in indexes]
+    with setting_up(session):
+        start_plugin(session, plan)
+        objects = resolve(session, items)
+    staging = BatchStaging(session.store, batch.key, session.engine.upload_workers, objects)
+    receipt = Receipt(
+        key=batch.key,
+        index=batch.index,
+        batch_id=batch_id(session, batch),
+        attempt=session.run.attempt_id,
+        folder=staging.folder,
+        items=items,
+    )
+    if not items:
+        return receipt
+    try:
+        with _blaming_input(), staging:
+            given = pipeline_batch(session, plan, batch, items, objects)
+            usual = plain(given.metadata)
+            given.groups = list(session.plugin.get_batch_groups(given.items, session.ctx))
+            if isinstance(session.plugin, Template):
+                session.plugin._staging = staging
+            result = _checked(session.plugin._process_batch(given, session.ctx))
+            check_unchanged(session, items, objects)
+            if session.run.self_writing:
+                _publish_own_output(session, result, staging)
+            metadata = plain(given.metadata)
+            receipt.metadata = {
+                key: value for key, value in metadata.items() if (key, value) not in usual.items()
+            }
+            receipt.metrics = plain(result.metrics.to_dict())
+    except FirecubeError:
+        session.telemetry.take()
+        _discard(session, staging.folder)
+        raise
+    finally:
+        session.files.release()
+    receipt.counters, receipt.gauges = session.telemetry.take()
+    receipt.groups = given.groups
+    receipt.result_outputs = {key: str(path) for key, path in result.outputs.items()}
+    receipt.objects, receipt.outputs = staging.objects, sorted(staging.outputs)
+    receipt.parts, receipt.schemas = staging.parts, staging.schemas
+    receipt.rows, receipt.time_steps = staging.rows, staging.time_steps
+    receipt.seconds, receipt.cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
+    return receipt
+
+
+def _checked(result: object) -> PipelineResult:
+    if not isinstance(result, PipelineResult):
+        raise ConfigurationError(f"_process_batch must return a PipelineResult, not {type(result).__name__}.")
+    if not result.success:
+        raise IngestorError(result.error or "The plugin reported a failure without a cause.")
+    return result
+
+
+def _publish_own_output(session: Session, result: PipelineResult, staging: BatchStaging) -> None:
+    primary = str(result.outputs.primary or "")
+    in_workspace = Path(primary.removeprefix("file://")).is_relative_to(str(session.ctx.temp_root))
+    if primary and not result.metrics.storage_handled:
+        if in_workspace or session.supplied.get("write_mode") == "staged":
+            session.uploads.publish(primary)
+    if session.format.surviving(session.store, {WHOLE_TARGET}):
+        staging.outputs.add(WHOLE_TARGET)
+    rows = result.metrics.get("rows_processed") or getattr(result.metrics.pipeline, "rows_processed", None)
+    staging.rows = rows if isinstance(rows, int) else 0
+
+
+@contextmanager
+def _blaming_input() -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        _log.debug("The batch failed", exc_info=True)
+        raise _passing_fault(error) or (
+            error if isinstance(error, FirecubeError) else IngestorError(describe(error))
+        ) from None
+
+
+@contextmanager
+def setting_up(session: Session) -> Iterator[None]:
+    """Around plugin code that runs outside any batch, where no file is to blame."""
+    try:
+        yield
+    except FirecubeError:
+        raise
+    except Exception as error:
+        _log.debug("The plugin failed", exc_info=True)
+        message = f"The plugin {session.run.plugin.name} failed: {describe(error)}"
+        hint = "FIRECUBE_LOG_LEVEL=debug shows where"
+        raise _passing_fault(error) or ConfigurationError(f"{message} ({hint})") from error
+
+
+def _passing_fault(error: BaseException | None) -> FirecubeError | None:
+    """A fault of the machine, however a plugin wrapped it. `on_error=skip` must not blame a file for it."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        if isinstance(error, StorageError):
+            return error
+        if isinstance(error, MemoryError):
+            return OutOfMemoryError(
+                "Out of memory. Lower pipeline_batch_size or pipeline_workers, or add memory."
+            )
+        full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        if full or isinstance(error, ConnectionError | TimeoutError):
+            return StorageError(f"{describe(error)}. Run the same command again once that has passed.")
+        error = error.__cause__ or error.__context__
+    return None

@@ -1,0 +1,222 @@
+"""A run as one process sees it."""
+
+import dataclasses
+import functools
+import hashlib
+import sys
+import tempfile
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from firecube import __version__
+from firecube.engine.format import Format, Template
+from firecube.engine.journal import Journal
+from firecube.engine.records import PLANS, Plan, digest
+from firecube.engine.self_writing import SelfWriting, Uploads
+from firecube.errors import ConfigurationError, OptionError
+from firecube.plugin.base import BaseIngestor, check_hooks
+from firecube.plugin.context import PluginContext, RuntimeIngestContext
+from firecube.plugin.discovery import Search, searching
+from firecube.plugin.files import LocalFiles
+from firecube.plugin.options import EXPERIMENTAL, EngineConfig, config_keys, option_fields, parse_tiers
+from firecube.plugin.telemetry import Telemetry
+from firecube.plugin.writer import ProductWriter, StorageContext
+from firecube.storage.local import explained
+from firecube.storage.place import Place
+
+
+@dataclass(frozen=True)
+class Run:
+    """What was asked for. It is all that a worker is told."""
+
+    id: str
+    plugin: type[BaseIngestor]
+    source: Place | None
+    target: Place
+    options: dict[str, Any] = field(default_factory=dict)
+    attempt: int = 1
+    product_name: str | None = None
+    output_format: str | None = None
+    in_memory: bool = False
+
+    @property
+    def product(self) -> str:
+        return self.product_name or self.plugin.PRODUCT_NAME
+
+    @property
+    def format_class(self) -> type[Format]:
+        return self.plugin._format_class if issubclass(self.plugin, Template) else SelfWriting
+
+    @property
+    def self_writing(self) -> bool:
+        return self.format_class is SelfWriting
+
+    @property
+    def format_name(self) -> str:
+        return (self.output_format or "zarr") if self.self_writing else self.format_class.name
+
+    @property
+    def attempt_id(self) -> str:
+        return f"{self.id}/{self.attempt}"
+
+    def check(self) -> EngineConfig:
+        """Refuse what is wrong whatever the source and the target hold."""
+        check_hooks(self.plugin)
+        engine: EngineConfig = parse_tiers(self.options, self.plugin.config_classes())[1]["engine"]
+        if self.output_format not in (None, self.format_name):
+            raise OptionError(
+                f"The plugin {self.plugin.name} writes {self.format_name}, not {self.output_format}. "
+                "Leave the output format out."
+            )
+        for option in {"on_duplicate", "on_late"} - self.format_class.commit_options:
+            if getattr(engine, option) != "refuse":
+                raise OptionError(
+                    f"The option {option} means nothing to the plugin {self.plugin.name}. Remove it."
+                )
+        if engine.duckdb_persist_batches and not hasattr(self.plugin, "setup_duckdb"):
+            raise OptionError("The option duckdb_persist_batches needs a plugin with DuckDbMixin. Remove it.")
+        if self.source and self.source.uri == self.target.uri:
+            raise ConfigurationError(
+                f"{self.source.uri} is both source and target. Give the product its own path."
+            )
+        return engine
+
+
+class Session:
+    """Holds the plugin instance, its workspace and the open target. Use it in a `with` block."""
+
+    def __init__(self, run: Run, plugin: BaseIngestor | None = None, scratch: Path | None = None) -> None:
+        """`scratch` is a folder that someone else removes, even if this process is killed."""
+        self.run = run
+        self.engine = run.check()
+        self.supplied = parse_tiers(run.options, run.plugin.config_classes())[0]
+        self.store = run.target.open(self.engine.upload_workers)
+        self.journal = Journal(self.store)
+        self.uploads = Uploads(run.target, self.store)
+        self.telemetry = Telemetry(run.id)
+        self.search = Search(
+            run.source.config if run.source else run.target.config,
+            [*(self.engine.input_filters or ()), *(self.engine.include_patterns or ())],
+            run.target,
+        )
+        self.discovered: dict[str, Any] | None = None
+        """Items by identity, once this instance has run a discovery of the plugin's own."""
+        self.started_plan: str | None = None
+        """The plan for which this instance has had `on_pipeline_start`."""
+        self._plugin = plugin and self._configured(plugin)
+        self._plan: Plan | None = None
+        self._scratch = scratch
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        workspace = self._workspace()
+        self.files = LocalFiles(workspace, self.search.config)
+        self.runtime_ctx = RuntimeIngestContext(
+            source=self.run.source.address if self.run.source else "",
+            target=self.run.target.address_uri,
+            in_memory=self.run.in_memory,
+            output_format=self.run.format_name,
+            options={
+                "write_mode": self.engine.write_mode,
+                "run_id": self.run.id,
+                "storage": {"type": "s3" if self.run.target.is_remote else "local"},
+            }
+            | self.supplied,
+            storage=StorageContext(
+                ProductWriter(self.run.target, self.run.product, self.run.format_name), self.search.config
+            ),
+            run_id=self.run.id,
+            telemetry=self.telemetry,
+            temp_root=workspace,
+            force_reingest=self.engine.force_reingest,
+            incremental=self.engine.incremental,
+            dry_run=self.engine.dry_run,
+            files=self.files,
+        )
+        self.ctx = PluginContext(self.runtime_ctx)
+        self._cleanup.callback(self.files.release)
+        self._cleanup.enter_context(searching(self.search))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.close()
+
+    def _workspace(self) -> Path:
+        parent = self._scratch or self.engine.workspace
+        with explained("make a workspace in", str(parent or tempfile.gettempdir())):
+            if parent:
+                Path(parent).mkdir(parents=True, exist_ok=True)
+            remove = not self._scratch and (self.engine.cleanup_workspace or not self.engine.workspace)
+            folder = tempfile.TemporaryDirectory(
+                prefix="firecube-", dir=parent, ignore_cleanup_errors=True, delete=remove
+            )
+        return Path(self._cleanup.enter_context(folder)).absolute()
+
+    @property
+    def plugin(self) -> BaseIngestor:
+        if self._plugin is None:
+            self._plugin = self._configured(self.run.plugin())
+        return self._plugin
+
+    def _configured(self, plugin: BaseIngestor) -> BaseIngestor:
+        for tier, config in parse_tiers(self.run.options, plugin.config_classes())[1].items():
+            setattr(plugin, f"{tier}_config", config)
+        return plugin
+
+    def forget_plugin(self) -> None:
+        """An instance may think it has emitted something that was thrown away, so the next use makes a new one."""
+        self._plugin = self.discovered = self.started_plan = None
+
+    @property
+    def format(self) -> Format:
+        return self.run.format_class(self.plugin)
+
+    def load_plan(self, plan_id: str) -> Plan | None:
+        if self._plan is None or self._plan.id != plan_id:
+            self._plan = Plan.load(self.store, f"{PLANS}/{plan_id}/plan.json")
+        return self._plan
+
+    @functools.cached_property
+    def scope(self) -> str:
+        """Under what the ledger files items: the plugin, and those of its options that are not defaults."""
+        defaults = {each.name: _default(each) for each in option_fields(self.run.plugin.plugin_config_class)}
+        chosen = {
+            key: value
+            for key, value in self.supplied.items()
+            if EXPERIMENTAL.fullmatch(key) or (key in defaults and value != defaults[key])
+        }
+        return digest(self.run.plugin.name, chosen)
+
+    @functools.cached_property
+    def template_options(self) -> dict[str, Any]:
+        keys = config_keys(self.run.plugin.template_config_class)
+        return {key: value for key, value in self.supplied.items() if key in keys}
+
+    @functools.cached_property
+    def request(self) -> str:
+        return digest(self.scope, self.template_options, self.run.source and self.run.source.uri)
+
+    @functools.cached_property
+    def code(self) -> str:
+        """Changes when the source of the plugin's packages does."""
+        hashed = hashlib.sha256(__version__.encode())
+        for module in sorted({base.__module__.partition(".")[0] for base in self.run.plugin.__mro__}):
+            if module != "firecube" and module not in sys.stdlib_module_names:
+                for path in _source_files(module, self.run.plugin):
+                    hashed.update(path.read_bytes())
+        return hashed.hexdigest()[:16]
+
+
+def _default(option: dataclasses.Field[Any]) -> Any:
+    return option.default if option.default_factory is dataclasses.MISSING else option.default_factory()
+
+
+def _source_files(package: str, plugin: type) -> list[Path]:
+    own = (sys.modules.get(base.__module__) for base in plugin.__mro__ if base.__module__.startswith(package))
+    files = {Path(file) for module in own if (file := getattr(module, "__file__", None))}
+    top = getattr(sys.modules.get(package), "__file__", None) or ""
+    if top.endswith("__init__.py"):
+        files |= set(Path(top).parent.rglob("*.py"))
+    return sorted(file for file in files if file.is_file())

@@ -1,0 +1,96 @@
+"""A whole run on this machine."""
+
+import fcntl
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from firecube.contract.step import Reason, Step
+from firecube.engine import plan, process
+from firecube.engine.format import Target
+from firecube.engine.records import Outcome
+from firecube.engine.session import Session
+from firecube.errors import FirecubeError, StorageError
+from firecube.executors.steps import Progress, Steps
+from firecube.executors.workers import Workers
+from firecube.plugin.discovery import missing_source
+from firecube.plugin.writer import CONTROL_FOLDER
+from firecube.storage.local import explained
+from firecube.storage.place import Place
+
+MAX_ROUNDS = 20
+_INLINE_BYTES = 64 * 2**20
+_SLICES_PER_WORKER = 4
+
+_log = logging.getLogger(__name__)
+
+
+def execute(session: Session, workers: Workers, progress: Progress | None = None) -> Outcome:
+    slices = _SLICES_PER_WORKER * workers.count if workers.count > 1 else 1
+    steps = Steps(session, workers, slices, _INLINE_BYTES)
+    steps.progress = progress or steps.progress
+    source = session.run.source
+    if source and not source.is_remote and not Path(source.address).exists():
+        raise missing_source(source)  # before the lock makes the target's folder
+    with claim(session.run.target):
+        return follow(steps, steps.plan())
+
+
+def follow(steps: Steps, outcome: Outcome, *, max_slices: int | None = None) -> Outcome:
+    """Take the next step until the run ends, or until one has more than `max_slices` slices."""
+    rounds = 0
+    while (report := outcome.report).next and (max_slices is None or report.slices <= max_slices):
+        if report.next is Step.PLAN or report.plan_id is None:
+            if (rounds := rounds + 1) == MAX_ROUNDS:
+                raise StorageError(
+                    f"Gave up after {MAX_ROUNDS} plans: other writers keep changing {steps.session.run.target.uri} "
+                    "or its staging. Run again when they are done."
+                )
+            outcome = steps.plan()
+            continue
+        failed = False
+        try:
+            if report.next is Step.PROCESS:
+                steps.process(report.plan_id)
+            elif report.next is Step.ASSEMBLE:
+                steps.assemble(report.plan_id, range(report.slices))
+        except FirecubeError as error:
+            if error.reason is not Reason.BAD_DATA or report.next is Step.PROCESS:
+                raise
+            failed = True
+        outcome = steps.commit(report.plan_id, report_only=failed)
+    return outcome
+
+
+def dry_run(session: Session) -> plan.Survey:
+    target = Target(session.store, session.journal.peek())
+    plan.check_target(session, target)
+    with process.setting_up(session):
+        return plan.survey(session, target, 1)
+
+
+@contextmanager
+def claim(target: Place) -> Iterator[None]:
+    """Wait for other runs on this machine. The kernel frees the lock however its holder ends.
+
+    On S3 there is nothing to lock, and the journal decides a race.
+    """
+    if target.is_remote:
+        yield
+        return
+    path = Path(target.address, CONTROL_FOLDER, "lock")
+    with explained("write to", target.address):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        with explained("lock", str(path)):
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                _log.warning("Waiting for another run on %s", target.address)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

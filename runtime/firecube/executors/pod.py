@@ -1,0 +1,63 @@
+"""One step of a cluster run. The operator's Lease is the claim, so no file lock is taken."""
+
+import os
+import signal
+from contextlib import ExitStack
+from pathlib import Path
+
+from firecube.contract.step import ExitCode, Step, StepError, StepReport, StepRequest
+from firecube.engine.session import Session
+from firecube.engine.tally import new_report
+from firecube.errors import FirecubeError, OptionError, describe
+from firecube.executors.local import follow
+from firecube.executors.spec import run_from
+from firecube.executors.steps import Steps
+from firecube.executors.workers import Pool, ThisProcess, WorkerKilledError, Workers
+from firecube.storage.settings import export, storage_config
+
+_SLICES_PER_POD = 4
+_INLINE_BYTES = 2**30
+"""A pod takes seconds to start, in which commit could assemble about this much itself."""
+
+
+def run_step(
+    step: Step, request: StepRequest, plan_id: str, index: int, *, report_only: bool
+) -> tuple[StepReport, int]:
+    """The termination message and the exit code."""
+    try:
+        report = _run(step, request, plan_id, index, report_only)
+    except FirecubeError as error:
+        problem = StepError(reason=error.reason, message=describe(error))
+        code = 128 + signal.SIGKILL if isinstance(error, WorkerKilledError) else error.reason.exit_code
+        return StepReport(step=step, error=problem, failures=error.failures), code
+    report.step = step
+    # A commit that only reports has done its job, whatever it had to say.
+    return report, report.error.reason.exit_code if report.error and not report_only else ExitCode.OK
+
+
+def _run(step: Step, request: StepRequest, plan_id: str, index: int, report_only: bool) -> StepReport:
+    run = run_from(request, storage_config(os.environ))
+    remote = {place.config for place in (run.source, run.target) if place and place.is_remote}
+    if len(remote) == 1:  # Otherwise one location's settings would reach the other's client.
+        export(remote.pop())
+    with ExitStack() as stack:
+        session = stack.enter_context(Session(run))
+        if session.engine.dry_run:
+            raise OptionError("dry_run is for `firecube run --dry-run`. Remove it from the IngestRun.")
+        workers: Workers = ThisProcess(session)
+        if step in (Step.PLAN, Step.PROCESS):
+            scratch = Path(str(session.ctx.temp_root))
+            workers = stack.enter_context(Pool(run, session.engine.pipeline_workers or 1, scratch))
+        alone = run.self_writing and request.spec.parallelism is None
+        max_slices = 1 if alone else _SLICES_PER_POD * request.spec.pods
+        steps = Steps(session, workers, max_slices, _INLINE_BYTES, retry_killed=False)
+        match step:
+            case Step.PLAN:
+                return follow(steps, steps.plan(), max_slices=1).report
+            case Step.PROCESS:
+                return steps.process(plan_id, index)
+            case Step.ASSEMBLE:
+                steps.assemble(plan_id, [index])
+                return new_report(session, step, plan_id=plan_id)
+            case Step.COMMIT:
+                return steps.commit(plan_id, report_only=report_only).report

@@ -1,0 +1,189 @@
+"""The steps with workers behind them. Every executor is a way of calling these."""
+
+import functools
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from firecube.contract.step import Failure, Reason, Step, StepError, StepReport
+from firecube.engine import commit, plan, process, tally
+from firecube.engine.format import Target
+from firecube.engine.records import FailedBatch, Outcome, Plan, PlannedBatch, Receipt
+from firecube.engine.session import Session
+from firecube.errors import FirecubeError, IngestorError, ManifestError, ResumeConflictError, describe
+from firecube.executors.workers import Worker, WorkerKilledError, Workers
+
+_log = logging.getLogger(__name__)
+
+type Progress = Callable[[Step, int, int], None]
+"""Told the step, how much of it is done, and its total."""
+
+
+@dataclass
+class Steps:
+    session: Session
+    workers: Workers
+    max_slices: int
+    inline_bytes: int
+    """Commit assembles this much by itself, rather than fan out."""
+    progress: Progress = lambda step, done, total: None
+    retry_killed: bool = True
+    """In a pod, Kubernetes must see the kill, and retries by itself."""
+
+    def plan(self) -> Outcome:
+        self.progress(Step.PLAN, 0, 0)
+        while True:
+            target = Target(self.session.store, self.session.journal.settle())
+            try:
+                return self._plan(target)
+            except ManifestError:
+                # A commit in between removes the ledger files that it replaces.
+                if not self.session.journal.has_entry(target.head.number + 1):
+                    raise
+
+    def _plan(self, target: Target) -> Outcome:
+        session = self.session
+        if outcome := session.journal.outcome_of(session.run.id):
+            return outcome
+        recovered = session.journal.recovered
+        repeated = recovered.outcome if recovered and recovered.request == session.request else None
+        try:
+            plan.check_target(session, target)
+        except ResumeConflictError:
+            if repeated:  # The target is in use only because we have just finished this very run.
+                return repeated
+            raise
+        with process.setting_up(session):
+            planned = plan.survey(session, target, self.max_slices).plan
+        if not planned.batches:
+            return repeated or tally.Tally(session, planned).outcome(Step.PLAN, target.head.time_range)
+        plan.store_plan(session, planned)
+        following = Step.PROCESS if planned.slices else Step.COMMIT
+        report = tally.Tally(session, planned).report(Step.PLAN, next=following, slices=planned.slices)
+        kept = [batch for batch in planned.batches if batch.kept]
+        report.counts.batches_done = len(kept)
+        report.counts.items_done = sum(len(batch.items) for batch in kept)
+        if kept:
+            _log.info("Keeping %d batches that an unfinished run staged", len(kept))
+        return Outcome(report=report)
+
+    def process(self, plan_id: str, index: int | None = None) -> StepReport:
+        """One slice, or all of them. Bad data fails its batch; any other fault stops the step."""
+        planned = self.session.load_plan(plan_id)
+        if planned is None:
+            return tally.new_report(self.session, Step.PROCESS)
+        batches = (
+            [each for each in planned.batches if not each.kept] if index is None else planned.slice(index)
+        )
+        receipts: list[Receipt] = []
+        failed: list[FailedBatch] = []
+        self.progress(Step.PROCESS, 0, len(batches))
+        stage = functools.partial(self._stage, planned, failed)
+        for done, receipt in enumerate(self.workers.each(stage, batches), 1):
+            receipts += [receipt] if receipt else []
+            self.progress(Step.PROCESS, done, len(batches))
+        report = tally.new_report(
+            self.session, Step.PROCESS, plan_id=plan_id, counts=tally.count(receipts, failed)
+        )
+        report.failures = [failure for batch in failed for failure in batch.failures]
+        if failed:
+            report.error = StepError(reason=Reason.BAD_DATA, message=tally.failure_message(report.failures))
+        return report
+
+    def _stage(
+        self, planned: Plan, failed: list[FailedBatch], worker: Worker, batch: PlannedBatch
+    ) -> Receipt | None:
+        if failed and self.session.run.plugin.stop_on_batch_failure:
+            return None
+        started = time.perf_counter()
+        try:
+            receipt = self._stage_or_skip(planned, worker, batch)
+        except FirecubeError as error:
+            failures = error.failures if isinstance(error, _BadItems) else _blame(batch, error)
+            record = FailedBatch(
+                reason=error.reason, failures=failures, seconds=time.perf_counter() - started
+            )
+            for failure in failures:
+                _log.info("Batch %d failed: %s: %s", batch.index, failure.file, failure.cause)
+            if error.reason is not Reason.TRANSIENT or isinstance(error, WorkerKilledError):
+                self.session.store.replace(planned.failure_key(batch), record.encode())
+            if not self._is_the_batchs_fault(error):
+                raise
+            failed.append(record)
+            return None
+        if receipt:
+            _log.info("Staged %s: %d items in %.2f s", receipt.batch_id, len(receipt.items), receipt.seconds)
+        return receipt
+
+    def _is_the_batchs_fault(self, error: FirecubeError) -> bool:
+        return error.reason is Reason.BAD_DATA or (self.retry_killed and isinstance(error, WorkerKilledError))
+
+    def _stage_or_skip(self, planned: Plan, worker: Worker, batch: PlannedBatch) -> Receipt | None:
+        """A failed batch is tried item by item only to find the bad ones.
+
+        What is staged always comes from one call with all the good items, since a plugin may combine them.
+        """
+        try:
+            return worker.call(process.stage, planned.id, batch, {})
+        except FirecubeError as error:
+            if isinstance(error, ManifestError) or not self._is_the_batchs_fault(error):
+                raise
+            if self.session.run.self_writing and self.session.engine.on_error != "skip":
+                raise
+            first = error
+        if self.session.run.self_writing:
+            bad = dict.fromkeys(range(len(batch.items)), first)
+        else:
+            bad = self._bad_items(planned, worker, batch)
+        skippable = all(error.reason is Reason.BAD_DATA for error in bad.values())
+        if bad and not (self.session.engine.on_error == "skip" and skippable):
+            raise _BadItems(
+                [Failure(file=batch.items[i].name, cause=describe(each)) for i, each in bad.items()]
+            )
+        return worker.call(process.stage, planned.id, batch, {i: describe(each) for i, each in bad.items()})
+
+    def _bad_items(self, planned: Plan, worker: Worker, batch: PlannedBatch) -> dict[int, FirecubeError]:
+        bad = {}
+        for index in range(len(batch.items)):
+            try:
+                worker.call(process.probe, planned.id, batch, index)
+            except FirecubeError as error:
+                if not self._is_the_batchs_fault(error):
+                    raise
+                bad[index] = error
+        return bad
+
+    def assemble(self, plan_id: str, indexes: Sequence[int]) -> None:
+        self.progress(Step.ASSEMBLE, 0, len(indexes))
+        slices = self.workers.each(
+            lambda worker, index: worker.call(commit.assemble, plan_id, index), indexes
+        )
+        for done, _ in enumerate(slices, 1):
+            self.progress(Step.ASSEMBLE, done, len(indexes))
+
+    def commit(self, plan_id: str, *, report_only: bool = False) -> Outcome:
+        self.progress(Step.COMMIT, 0, 0)
+        return commit.commit(
+            self.session,
+            plan_id,
+            max_slices=self.max_slices,
+            inline_bytes=self.inline_bytes,
+            report_only=report_only,
+        )
+
+
+class _BadItems(IngestorError):
+    def __init__(self, failures: list[Failure]) -> None:
+        super().__init__(tally.failure_message(failures))
+        self._failures = failures
+
+    @property
+    def failures(self) -> list[Failure]:
+        return self._failures
+
+
+def _blame(batch: PlannedBatch, error: FirecubeError) -> list[Failure]:
+    first, last = batch.items[0].name, batch.items[-1].name
+    name = first if len(batch.items) == 1 else f"the batch of {first} to {last.rpartition('/')[2]}"
+    return error.failures or [Failure(file=name, cause=describe(error))]

@@ -1,0 +1,198 @@
+"""Processes that run the engine's functions, so that a crash in a plugin takes only its batch down."""
+
+import multiprocessing
+import os
+import queue
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, suppress
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any, Concatenate, Protocol, Self, cast
+
+from firecube import errors, logs
+from firecube.engine.process import setting_up
+from firecube.engine.session import Run, Session
+from firecube.errors import FirecubeError, IngestorError, OutOfMemoryError
+
+MAX_DEFAULT_WORKERS = 8
+
+
+class WorkerDiedError(IngestorError):
+    pass
+
+
+class WorkerKilledError(OutOfMemoryError):
+    pass
+
+
+class Worker(Protocol):
+    def call[**P, R](
+        self, function: Callable[Concatenate[Session, P], R], *args: P.args, **kwargs: P.kwargs
+    ) -> R:
+        """`function(session, ...)` in the worker's own session."""
+
+
+class Workers(Protocol):
+    count: int
+
+    def each[T, R](self, function: Callable[[Worker, T], R], tasks: Iterable[T]) -> Iterator[R]:
+        """Results as they come. After an error, no further task starts."""
+
+
+def default_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(cores, MAX_DEFAULT_WORKERS)
+
+
+class ThisProcess:
+    """No isolation, and one plugin instance for the whole run."""
+
+    count = 1
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def call[**P, R](
+        self, function: Callable[Concatenate[Session, P], R], *args: P.args, **kwargs: P.kwargs
+    ) -> R:
+        return function(self._session, *args, **kwargs)
+
+    def each[T, R](self, function: Callable[[Worker, T], R], tasks: Iterable[T]) -> Iterator[R]:
+        return (function(self, task) for task in tasks)
+
+
+class Pool:
+    """Enter it before anything starts a thread: workers can then be forked, and pay for no imports."""
+
+    def __init__(self, run: Run, count: int, scratch: Path) -> None:
+        self.count = count
+        self._workers = [_Process(run, scratch) for _ in range(count)]
+
+    def __enter__(self) -> Self:
+        for worker in self._workers:
+            worker.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._close()
+
+    def _close(self) -> None:
+        for worker in self._workers:
+            worker.close()
+
+    def each[T, R](self, function: Callable[[Worker, T], R], tasks: Iterable[T]) -> Iterator[R]:
+        idle: queue.SimpleQueue[_Process] = queue.SimpleQueue()
+        for worker in self._workers:
+            idle.put(worker)
+
+        def with_idle_worker(task: T) -> R:
+            worker = idle.get()
+            try:
+                return function(worker, task)
+            finally:
+                idle.put(worker)
+
+        with ThreadPoolExecutor(self.count) as threads:
+            try:
+                for future in as_completed([threads.submit(with_idle_worker, task) for task in tasks]):
+                    yield future.result()
+            except BaseException:
+                threads.shutdown(wait=False, cancel_futures=True)
+                self._close()
+                raise
+
+
+class _Process:
+    def __init__(self, run: Run, scratch: Path) -> None:
+        self._run = run
+        self._scratch = scratch
+        self._guard = threading.Lock()
+        self._closed = False
+        self._running: tuple[BaseProcess, Connection] | None = None
+
+    def start(self) -> tuple[BaseProcess, Connection]:
+        with self._guard:
+            if self._closed:
+                raise InterruptedError("the run has stopped")
+            if self._running is None:
+                # A fork copies the locks that other threads hold, but not the threads that would free them.
+                alone = sys.platform == "linux" and threading.active_count() == 1
+                context: Any = multiprocessing.get_context("fork" if alone else "spawn")
+                ours, theirs = context.Pipe()
+                arguments = (theirs, self._run, self._scratch, logs.configured_style())
+                process = context.Process(target=_serve, args=arguments)
+                process.start()
+                theirs.close()
+                self._running = process, ours
+            return self._running
+
+    def close(self) -> None:
+        """Killing is safe at any moment, and a worker that is not busy holds nothing."""
+        with self._guard:
+            self._closed = True
+            if self._running:
+                self._running[0].kill()
+                self._running[0].join()
+
+    def call[**P, R](
+        self, function: Callable[Concatenate[Session, P], R], *args: P.args, **kwargs: P.kwargs
+    ) -> R:
+        process, connection = self.start()
+        with suppress(EOFError, ConnectionError):
+            connection.send((function, args, kwargs))
+            if connection in wait([connection, process.sentinel]):
+                result, problem = connection.recv()
+                if problem is None:
+                    return cast(R, result)
+                kind, message, files = problem
+                raise kind(message, files=files)
+        with self._guard:
+            process.join()
+            connection.close()
+            self._running = None
+            if self._closed:
+                raise InterruptedError("the run has stopped")
+        raise _death(process.exitcode or 0)
+
+
+def _death(code: int) -> FirecubeError:
+    if code == -signal.SIGKILL:
+        return WorkerKilledError(
+            "the worker was killed, most likely for lack of memory. Lower pipeline_batch_size or add memory."
+        )
+    how = f"from {signal.Signals(-code).name}" if code < 0 else f"with exit code {code}"
+    return WorkerDiedError(f"the worker died {how} while reading it")
+
+
+def _serve(connection: Connection, run: Run, scratch: Path, log_style: logs.Style | None) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.dup2(2, 1)  # Standard output is the manifest's, whatever a plugin prints.
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    if log_style:
+        logs.configure(log_style)
+    with ExitStack() as stack, suppress(EOFError):
+        session = None
+        while True:
+            function, args, kwargs = connection.recv()
+            try:
+                session = session or stack.enter_context(Session(run, scratch=scratch))
+                with setting_up(session):
+                    reply = function(session, *args, **kwargs), None
+            except FirecubeError as error:
+                # A plugin's own subclass may not survive the journey.
+                kind = next(base for base in type(error).__mro__ if base.__module__ == errors.__name__)
+                reply = None, (kind, errors.describe(error), error.files)
+            sys.stdout.flush()
+            connection.send(reply)
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,1 @@
+"""Staging and committing, one package for each output format."""

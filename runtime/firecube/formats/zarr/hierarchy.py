@@ -1,0 +1,137 @@
+"""The metadata documents of a cube: reading them, changing them, and consolidating them last."""
+
+import json
+
+from firecube.engine.records import Move
+from firecube.engine.staging import Staging
+from firecube.errors import ConfigurationError, DamagedDataError
+from firecube.formats.zarr.layout import Document
+from firecube.storage.store import Store, is_key
+
+METADATA = "zarr.json"
+MAX_DEPTH = 16
+_ARRAY_FIELDS = {"shape", "data_type", "chunk_grid", "chunk_key_encoding", "fill_value", "codecs"}
+
+
+def join(*parts: str) -> str:
+    return "/".join(filter(None, parts))
+
+
+def checked_path(path: object, kind: str) -> str:
+    """A group's path or an array's name. The root group's is empty."""
+    text = path.strip("/") if isinstance(path, str) and kind == "group" else path
+    names = text.split("/") if isinstance(text, str) and is_key(text) else None
+    valid = names and len(names) <= (MAX_DEPTH if kind == "group" else 1)
+    if (text, kind) != ("", "group") and not (
+        valid and all(n[0] != "." and n != METADATA for n in names or ())
+    ):
+        raise ConfigurationError(
+            f"{path!r} cannot be the name of a Zarr {kind}. Rename it in the plugin or drop it."
+        )
+    return str(text)
+
+
+class Hierarchy:
+    """Believes only each node's own document, never consolidated copies."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._documents: dict[str, Document | None] = {}
+        self._names: dict[str, set[str]] = {}
+        self._changed: set[str] = set()
+
+    def node(self, path: str) -> Document | None:
+        if path not in self._documents:
+            self._documents[path] = self._read(join(path, METADATA))
+        return self._documents[path]
+
+    def _read(self, key: str) -> Document | None:
+        if (data := self.store.read_if_present(key)) is None:
+            return None
+        try:
+            document: Document = json.loads(data)
+            if document["node_type"] == "array" and (missing := _ARRAY_FIELDS - document.keys()):
+                raise KeyError(min(missing))
+        except (ValueError, TypeError, KeyError, RecursionError) as error:
+            raise DamagedDataError(
+                f"{self.store.root}/{key} is not Zarr metadata ({error!r}). Restore it from a backup, or delete "
+                "its group's folder and run again."
+            ) from None
+        return document
+
+    def names(self, path: str) -> set[str]:
+        """What is in a group's folder."""
+        if path not in self._names:
+            self._names[path] = {
+                name for name in self.store.children(path) if name[0] != "." and is_key(name)
+            }
+        return self._names[path]
+
+    def members(self, path: str) -> dict[str, Document]:
+        names = sorted(self.names(path) - {METADATA})
+        documents = self.store.map(lambda name: self.node(join(path, name)), names)
+        return {name: document for name, document in zip(names, documents, strict=True) if document}
+
+    def arrays(self, path: str) -> dict[str, Document]:
+        return {name: each for name, each in self.members(path).items() if each["node_type"] == "array"}
+
+    def descendants(self, path: str = "") -> dict[str, Document]:
+        """By their paths below `path`."""
+        found = {}
+        for name, document in self.members(path).items():
+            found[name] = document
+            if document["node_type"] == "group" and path.count("/") < MAX_DEPTH:
+                found |= {
+                    join(name, below): each for below, each in self.descendants(join(path, name)).items()
+                }
+        return found
+
+    def is_whole(self, path: str) -> bool:
+        """Whether a group still has every member that its last commit gave it."""
+        group = self.node(path)
+        listed = ((group or {}).get("consolidated_metadata") or {}).get("metadata", {})
+        arrays = {name for name, each in listed.items() if "/" not in name and each["node_type"] == "array"}
+        return group is not None and arrays <= self.names(path)
+
+    def set_group(self, path: str, attributes: dict[str, object]) -> None:
+        self.set(path, {"zarr_format": 3, "node_type": "group", "attributes": attributes})
+
+    def set(self, path: str, document: Document) -> None:
+        if json.dumps(document, sort_keys=True) == json.dumps(self.node(path), sort_keys=True):
+            return
+        self._documents[path] = document
+        self._changed.add(path)
+        while path:
+            path, _, name = path.rpartition("/")
+            self.names(path).add(name)
+            self._changed.add(path)
+            if (parent := self.node(path)) is None:
+                self._documents[path] = {"zarr_format": 3, "node_type": "group", "attributes": {}}
+            elif parent["node_type"] != "group":
+                raise ConfigurationError(f"{path or self.store.root} is an array, so it cannot hold {name}.")
+
+    def stage(self, staging: Staging) -> list[list[Move]]:
+        """Arrays, then groups from the deepest up. The root, which xarray reads by default, is last."""
+        waves: dict[int, list[Move]] = {}
+        for path in sorted(self._changed):
+            document = dict(self._documents[path] or {})
+            wave = -MAX_DEPTH - 1
+            if document["node_type"] == "group":
+                wave = -len(path.split("/")) if path else 0
+                below = {name: _inlined(each) for name, each in self.descendants(path).items()}
+                document["consolidated_metadata"] = _consolidated(below)
+            blob = staging.put(json.dumps(document, indent=1).encode())
+            waves.setdefault(wave, []).append(blob.to(join(path, METADATA)))
+        return [waves[wave] for wave in sorted(waves)]
+
+
+def _consolidated(members: dict[str, Document]) -> Document:
+    return {"kind": "inline", "must_understand": False, "metadata": members}
+
+
+def _inlined(document: Document) -> Document:
+    return (
+        document | {"consolidated_metadata": _consolidated({})}
+        if document["node_type"] == "group"
+        else document
+    )

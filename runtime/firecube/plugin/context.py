@@ -1,0 +1,107 @@
+"""What a hook knows about its run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from firecube.plugin.files import LocalFiles
+from firecube.plugin.telemetry import Telemetry
+from firecube.plugin.writer import StorageContext
+
+
+@dataclass
+class IngestContext:
+    """The argument of `BaseIngestor.run`."""
+
+    source: str
+    target: str | None = None
+    in_memory: bool = True
+    output_format: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    storage: StorageContext | None = None
+    run_id: str | None = None
+    telemetry: Telemetry | None = None
+
+    def option(self, key: str, default: Any = None) -> Any:
+        return self.options.get(key, default)
+
+
+@dataclass
+class RuntimeIngestContext(IngestContext):
+    """The engine's own context, which `_aggregate_metrics` receives."""
+
+    temp_root: Path | None = None
+    force_reingest: bool = False
+    incremental: bool = False
+    dry_run: bool = False
+    files: LocalFiles = field(default_factory=LocalFiles, repr=False)
+
+    def materialize(self, item: Any) -> Path:
+        return self.files.materialize(item)
+
+
+class PluginContext:
+    """A read-only view of the runtime context."""
+
+    __slots__ = ("_runtime",)
+
+    def __init__(self, runtime_ctx: RuntimeIngestContext) -> None:
+        self._runtime = runtime_ctx
+
+    @property
+    def source(self) -> str:
+        return self._runtime.source
+
+    @property
+    def target(self) -> str | None:
+        return self._runtime.target
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        """The values that were supplied, in their declared types. Defaults are absent."""
+        return MappingProxyType(self._runtime.options)
+
+    @property
+    def run_id(self) -> str | None:
+        return self._runtime.run_id
+
+    @property
+    def telemetry(self) -> Telemetry | None:
+        return self._runtime.telemetry
+
+    @property
+    def storage(self) -> StorageContext | None:
+        return self._runtime.storage
+
+    @property
+    def temp_root(self) -> Path | None:
+        return self._runtime.temp_root
+
+    @property
+    def output_format(self) -> str | None:
+        return self._runtime.output_format
+
+    @property
+    def in_memory(self) -> bool:
+        return self._runtime.in_memory
+
+    @property
+    def force_reingest(self) -> bool:
+        return self._runtime.force_reingest
+
+    @property
+    def incremental(self) -> bool:
+        return self._runtime.incremental
+
+    @property
+    def dry_run(self) -> bool:
+        return self._runtime.dry_run
+
+    def option(self, key: str, default: Any = None) -> Any:
+        return self._runtime.option(key, default)
+
+    def materialize(self, item: Any) -> Path:
+        """A local file with the item's own name. A copy is deleted when its batch ends."""
+        return self._runtime.materialize(item)

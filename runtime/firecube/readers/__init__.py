@@ -1,0 +1,1 @@
+"""The built-in plugins, written on the public API."""

@@ -1,0 +1,176 @@
+"""A folder on a disk as a store."""
+
+# pathlib costs several times what the system call does, and a run makes a few for every chunk.
+# ruff: noqa: PTH
+
+import errno
+import os
+import shutil
+import stat
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from firecube.errors import StorageAccessError, StorageError
+from firecube.storage.store import Stat, Store, checked
+
+_REFUSALS = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EXDEV}
+
+
+def stat_of(status: os.stat_result) -> Stat:
+    return Stat(status.st_size, f"{status.st_size}:{status.st_mtime_ns}", status.st_mtime)
+
+
+def stat_file(path: str) -> Stat | None:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return stat_of(status) if stat.S_ISREG(status.st_mode) else None
+
+
+@contextmanager
+def explained(action: str, path: str, *, may_be_missing: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if may_be_missing and error.errno in (errno.ENOENT, errno.ENOTDIR):
+            raise FileNotFoundError(path) from error
+        message = f"Cannot {action} {path}: {error.strerror or error}."
+        if error.errno in _REFUSALS:
+            raise StorageAccessError(
+                f"{message} The folder must be on one file system and open to user {os.getuid()}."
+            ) from error
+        advice = "Free some space, then run" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Run"
+        raise StorageError(f"{message} {advice} the same command again.") from error
+
+
+class LocalStore(Store):
+    def __init__(self, root: str) -> None:
+        self.root = root
+
+    def _path(self, key: str) -> str:
+        return f"{self.root}/{checked(key)}" if key else self.root
+
+    def read(self, key: str, start: int = 0, length: int | None = None) -> bytes:
+        path = self._path(key)
+        with explained("read", path, may_be_missing=True), open(path, "rb") as file:
+            file.seek(start)
+            rest = max(os.fstat(file.fileno()).st_size - start, 0)
+            return file.read(rest if length is None else min(length, rest))
+
+    def download(self, key: str, path: Path) -> Stat:
+        source = self._path(key)
+        with explained("copy", source, may_be_missing=True):
+            shutil.copyfile(source, path)
+            return stat_of(os.stat(source))
+
+    def stat(self, key: str) -> Stat | None:
+        path = self._path(key)
+        with suppress(FileNotFoundError), explained("read", path, may_be_missing=True):
+            status = os.stat(path)
+            return stat_of(status) if stat.S_ISREG(status.st_mode) else None
+        return None
+
+    def _entries(self, prefix: str) -> list[os.DirEntry[str]]:
+        path = self._path(prefix)
+        with suppress(FileNotFoundError), explained("list", path, may_be_missing=True):
+            return list(os.scandir(path))
+        return []
+
+    def walk(self, prefix: str) -> Iterator[tuple[str, Stat]]:
+        for entry in self._entries(prefix):
+            key = f"{prefix}/{entry.name}" if prefix else entry.name
+            if entry.is_dir(follow_symlinks=False):
+                yield from self.walk(key)
+            elif found := stat_file(entry.path):
+                yield key, found
+
+    def children(self, prefix: str) -> list[str]:
+        return sorted(entry.name for entry in self._entries(prefix))
+
+    def put(self, key: str, data: bytes | Path) -> None:
+        path = self._path(key)
+        with explained("write", path):
+            _write(path, data)
+
+    def replace(self, key: str, data: bytes | Path) -> None:
+        with self._draft(key, data) as (draft, path):
+            os.replace(draft, path)
+        self.sync([key])
+
+    def create(self, key: str, data: bytes) -> bool:
+        # An exclusive open would show an empty file first; a link shows the whole one or none.
+        with self._draft(key, data) as (draft, path):
+            try:
+                os.link(draft, path)
+            except FileExistsError:
+                return False
+        self.sync([key])
+        return True
+
+    @contextmanager
+    def _draft(self, key: str, data: bytes | Path) -> Iterator[tuple[str, str]]:
+        path = self._path(key)
+        draft = f"{os.path.dirname(path)}/.{uuid.uuid4().hex}.tmp"
+        with explained("write", path):
+            try:
+                _write(draft, data)
+                yield draft, path
+            finally:
+                with suppress(OSError):
+                    os.unlink(draft)
+
+    def move(self, source: str, destination: str) -> None:
+        old, new = self._path(source), self._path(destination)
+        with explained("move a staged file to", new, may_be_missing=True):
+            try:
+                os.replace(old, new)
+            except FileNotFoundError:
+                os.stat(old)
+                os.makedirs(os.path.dirname(new), exist_ok=True)
+                os.replace(old, new)
+
+    def sync(self, keys: Iterable[str]) -> None:
+        folders = {""}
+        for key in keys:
+            while (key := key.rpartition("/")[0]) not in folders:
+                folders.add(key)
+        for folder in folders:
+            path = self._path(folder)
+            with suppress(FileNotFoundError), explained("flush", path, may_be_missing=True):
+                descriptor = os.open(path, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+
+    def delete(self, keys: Iterable[str]) -> None:
+        for path in map(self._path, keys):
+            with suppress(FileNotFoundError), explained("delete", path, may_be_missing=True):
+                os.unlink(path)
+
+    def delete_folders(self, prefixes: Iterable[str]) -> None:
+        for path in map(self._path, map(checked, prefixes)):
+            with explained("delete", path):
+                shutil.rmtree(path, onexc=_raise_unless_raced)
+
+
+def _raise_unless_raced(_function: object, _path: str, error: BaseException) -> None:
+    """Another process may be deleting the folder too, or a stale worker adding to it."""
+    if getattr(error, "errno", None) not in (errno.ENOENT, errno.ENOTEMPTY):
+        raise error
+
+
+def _write(path: str, data: bytes | Path) -> None:
+    if not os.path.isdir(folder := os.path.dirname(path)):
+        os.makedirs(folder, exist_ok=True)
+    with open(path, "wb") as file:
+        if isinstance(data, Path):
+            with data.open("rb") as source:
+                shutil.copyfileobj(source, file)
+        else:
+            file.write(data)
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,0 +1,80 @@
+"""Options of the two Zarr templates."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from firecube.errors import ConfigurationError
+from firecube.formats.zarr.chunking import Chunking
+from firecube.plugin.options import TemplateConfig, unknown_option
+
+SETTINGS = {
+    "chunk_shape": "zarr_chunk_shape",
+    "sharding": "zarr_sharding",
+    "shard_shape": "zarr_shard_shape",
+    "compression": "zarr_compression",
+    "zarr_codecs": "zarr_codecs",
+    "consolidate": "zarr_consolidate",
+    "time_encoding": "zarr_time_encoding",
+    "async_concurrency": "zarr_async_concurrency",
+    "write_empty_chunks": "zarr_write_empty_chunks",
+    "dask_scheduler": "dask_scheduler",
+    "write_threads": "dask_write_threads",
+}
+"""The keys of `get_zarr_config`, and the option behind each."""
+
+
+@dataclass
+class ZarrTemplateConfig(TemplateConfig):
+    zarr_chunk_shape: dict[str, int] | None = None
+    zarr_sharding: bool = False
+    zarr_shard_shape: dict[str, int] | None = None
+    zarr_compression: bool = True
+    zarr_codecs: list[dict[str, Any]] | None = None
+    zarr_consolidate: bool = False
+    zarr_time_encoding: str | None = None
+    zarr_async_concurrency: int = 10
+    zarr_write_empty_chunks: bool = False
+    dask_scheduler: Literal["synchronous", "single-threaded", "sync", "threads", "processes"] | None = None
+    dask_write_threads: int = 0
+    zarr_region_write_concurrency: int = 1
+
+    def __post_init__(self) -> None:
+        chunking_of(self.settings())
+
+    def settings(self) -> dict[str, Any]:
+        return {key: getattr(self, option) for key, option in SETTINGS.items()}
+
+
+def chunking_of(settings: Mapping[str, Any]) -> Chunking:
+    for key in sorted(settings.keys() - SETTINGS.keys()):
+        raise ConfigurationError(f"get_zarr_config: {unknown_option(key, SETTINGS)}")
+    if settings.get("time_encoding") is not None:
+        raise ConfigurationError(
+            "zarr_time_encoding cannot be set: times are always stored exactly. Remove it."
+        )
+    for key in ("chunk_shape", "shard_shape"):
+        for dim, size in (settings.get(key) or {}).items():
+            if isinstance(size, bool) or not hasattr(size, "__index__") or size < 1:
+                raise ConfigurationError(
+                    f"zarr_{key} needs whole numbers from 1 up, but has {size!r} for {dim}."
+                )
+    codecs = settings.get("zarr_codecs")
+    if codecs is not None and not (
+        codecs and all(isinstance(each, Mapping) and "name" in each for each in codecs)
+    ):
+        raise ConfigurationError(
+            'zarr_codecs must be a list such as [{"name": "zstd", "configuration": {"level": 5}}].'
+        )
+    if codecs and settings.get("compression") is False:
+        raise ConfigurationError("zarr_codecs and zarr_compression=false contradict each other. Remove one.")
+    given = {
+        key: value for key, value in settings.items() if key in Chunking.model_fields and value is not None
+    }
+    try:
+        return Chunking(**given, codecs=codecs)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise ConfigurationError(f"get_zarr_config: {problem['loc'][0]}: {problem['msg']}.") from None

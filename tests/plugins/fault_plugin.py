@@ -1,0 +1,40 @@
+"""The `netcdf` plugin, misbehaving on request.
+
+x_sleep=SECONDS        wait in every batch
+x_allocate_mb=MB       hold that much memory in every batch
+x_log=FILE             append the process id and file names of every call
+x_segfault=NAME        crash on the file of that name
+x_wait_at=NAME         on that file, wait for as long as x_gate=FILE exists
+x_fail_until=EPOCH     raise a passing fault until that time
+"""
+
+import ctypes
+import faulthandler
+import os
+import time
+from pathlib import Path
+
+from firecube.ingestor.api import register_ingestor
+from firecube.readers.netcdf import NetcdfIngestor
+
+
+@register_ingestor("faulty")
+class Faulty(NetcdfIngestor):
+    PRODUCT_NAME = "faulty"
+
+    def build_dataset(self, group, items, ctx):
+        names = [item.rpartition("/")[2] for item in items]
+        if log := ctx.option("x_log"):
+            with Path(log).open("a") as file:
+                file.write(f"{os.getpid()} {' '.join(names)}\n")
+        if time.time() < float(ctx.option("x_fail_until", 0)):
+            raise ConnectionError("the archive is not answering")
+        if ctx.option("x_segfault") in names:
+            faulthandler.disable()
+            ctypes.string_at(0)
+        while ctx.option("x_wait_at") in names and Path(ctx.option("x_gate")).exists():
+            time.sleep(0.02)
+        self.ballast = b"x" * (int(ctx.option("x_allocate_mb", 0)) * 2**20)
+        time.sleep(float(ctx.option("x_sleep", 0)))
+        ctx.telemetry.emit("granules", len(items), kind="counter")
+        return super().build_dataset(group, items, ctx)

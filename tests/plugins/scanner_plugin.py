@@ -1,0 +1,1 @@
+"""A Direct plugin with the habits of a large imager's."""
