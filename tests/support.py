@@ -36,9 +36,7 @@ def firecube(*arguments, check=True, **settings):
 
 
 def option_flags(**options):
-    texts = {
-        key: value if isinstance(value, str | Path) else json.dumps(value) for key, value in options.items()
-    }
+    texts = {key: value if isinstance(value, str | Path) else json.dumps(value) for key, value in options.items()}
     return [part for key, text in texts.items() for part in ("--option", f"{key}={text}")]
 
 
@@ -85,9 +83,9 @@ def write_days(folder, days, steps=1):
 def concatenated(folder, pattern="*.nc"):
     """The files as xarray alone reads and joins them."""
     datasets = [xr.load_dataset(path) for path in sorted(Path(folder).glob(pattern))]
-    return xr.concat(
-        datasets, "time", data_vars="minimal", coords="minimal", join="exact", compat="equals"
-    ).sortby("time")
+    return xr.concat(datasets, "time", data_vars="minimal", coords="minimal", join="exact", compat="equals").sortby(
+        "time"
+    )
 
 
 def assert_cube_equals(target, expected, group="default"):
@@ -100,9 +98,7 @@ def snapshot(target, *, records=False):
     """Every file's content, to show that nothing changed."""
     files = (path for path in Path(target).rglob("*") if path.is_file())
     return {
-        str(path.relative_to(target)): path.read_bytes()
-        for path in files
-        if records or ".firecube" not in path.parts
+        str(path.relative_to(target)): path.read_bytes() for path in files if records or ".firecube" not in path.parts
     }
 
 

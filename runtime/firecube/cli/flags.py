@@ -45,14 +45,10 @@ def run_flags[F: Callable[..., Any]](command: F) -> F:
     flags = [
         click.argument("plugin"),
         click.option("-i", "--input-data", help="A folder, a file or an s3:// prefix."),
-        click.option(
-            "--input-filters", callback=_filters, help="JSON list of globs that add files; '!' excludes."
-        ),
+        click.option("--input-filters", callback=_filters, help="JSON list of globs that add files; '!' excludes."),
         click.option("-t", "--target", help="Where the product goes: a path or an s3:// URI."),
         click.option("-n", "--product-name", help="Name in records and metrics. Default: the plugin's."),
-        click.option(
-            "--option", "options", multiple=True, callback=_options, metavar="KEY=VALUE", help="Repeatable."
-        ),
+        click.option("--option", "options", multiple=True, callback=_options, metavar="KEY=VALUE", help="Repeatable."),
         click.option(
             "-w",
             "--write-mode",
@@ -60,9 +56,7 @@ def run_flags[F: Callable[..., Any]](command: F) -> F:
             help="Templates commit alike in both.",
         ),
         click.option("--output-format", help="Checked against what the plugin writes."),
-        click.option(
-            "--storage-type", type=click.Choice(["local", "s3"]), help="Checked against the target."
-        ),
+        click.option("--storage-type", type=click.Choice(["local", "s3"]), help="Checked against the target."),
         click.option("--storage-driver", help="Only fsspec."),
         anonymous_option,
         click.option("--in-memory", is_flag=True, help="Sets ctx.in_memory."),
@@ -80,6 +74,4 @@ def run_flags[F: Callable[..., Any]](command: F) -> F:
     return command
 
 
-dry_run_option = click.option(
-    "--dry-run", is_flag=True, help="Show what would be read and skipped. Writes nothing."
-)
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would be read and skipped. Writes nothing.")

@@ -59,9 +59,7 @@ def ingest(
     except ConfigurationError as error:
         raise OptionError(str(error)) from None
     if storage_type not in (None, "s3" if place.is_remote else "local"):
-        raise OptionError(
-            f"--storage-type {storage_type} does not fit the target {target}. Leave the flag out."
-        )
+        raise OptionError(f"--storage-type {storage_type} does not fit the target {target}. Leave the flag out.")
     export(settings.storage)
     configured = settings.options_for(plugin)
     default_product_name = configured.pop("default_product_name", None)

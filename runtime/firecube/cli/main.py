@@ -65,8 +65,6 @@ class _BadOption(click.ClickException):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="Firecube %(version)s")
-@click.option(
-    "--config-file", type=click.Path(), help="TOML file with [storage] and [plugins.NAME] sections."
-)
+@click.option("--config-file", type=click.Path(), help="TOML file with [storage] and [plugins.NAME] sections.")
 def cli(config_file: str | None) -> None:
     """Turn archives of NetCDF, HDF5 and CSV files into Zarr cubes and Parquet datasets."""

@@ -46,12 +46,8 @@ def read_runs(path: Path) -> list[spec.RunSpec]:
     except (yaml.YAMLError, OSError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
-        raise ConfigurationError(
-            f"{path}{where} is not valid YAML: {getattr(error, 'problem', error)}."
-        ) from None
-    runs = [
-        each for each in documents if isinstance(each, dict) and str(each.get("kind")).lower() == "ingestrun"
-    ]
+        raise ConfigurationError(f"{path}{where} is not valid YAML: {getattr(error, 'problem', error)}.") from None
+    runs = [each for each in documents if isinstance(each, dict) and str(each.get("kind")).lower() == "ingestrun"]
     if not runs:
         raise ConfigurationError(f"{path} has no document with `kind: IngestRun`.")
     try:

@@ -14,9 +14,7 @@ _FIRST_DAY = datetime.date(2024, 1, 1)
 
 @click.command()
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
-@click.option(
-    "--days", type=click.IntRange(1, 10_000), default=8, show_default=True, help="One file for each."
-)
+@click.option("--days", type=click.IntRange(1, 10_000), default=8, show_default=True, help="One file for each.")
 def sample(folder: Path, days: int) -> None:
     """Write made-up sea surface temperatures to FOLDER. Files that are already there stay as they are."""
     with explained("write to", str(folder)):

@@ -23,9 +23,7 @@ _log = logging.getLogger(__name__)
 @click.option("--plan", "plan_id", default="")
 @click.option("--index", type=int, default=0, envvar="JOB_COMPLETION_INDEX")
 @click.option("--report-only", is_flag=True)
-def step(
-    name: str, request_file: Path, report_file: Path, plan_id: str, index: int, report_only: bool
-) -> None:
+def step(name: str, request_file: Path, report_file: Path, plan_id: str, index: int, report_only: bool) -> None:
     """Run one step of an IngestRun."""
     logs.configure("json")
     try:
@@ -33,9 +31,7 @@ def step(
     except ValidationError as error:
         field = ".".join(map(str, error.errors()[0]["loc"]))
         message = f"This image's Firecube cannot read the run ({field}). Rebuild it on the operator's image."
-        report = StepReport(
-            step=Step(name), error=StepError(reason=Reason.BAD_CONFIGURATION, message=message)
-        )
+        report = StepReport(step=Step(name), error=StepError(reason=Reason.BAD_CONFIGURATION, message=message))
         code = int(Reason.BAD_CONFIGURATION.exit_code)
     else:
         with stopping_on_signals(), redirect_stdout(sys.stderr):

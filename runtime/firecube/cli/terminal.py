@@ -50,15 +50,10 @@ def counted(number: int, noun: str) -> str:
 def summary(run: Run, result: dict[str, Any]) -> str:
     counts = result["counts"]
     if result["commit"] is None:
-        lines = [
-            click.style("Nothing to do", bold=True)
-            + f": {counted(counts['items_unchanged'], 'file')} unchanged."
-        ]
+        lines = [click.style("Nothing to do", bold=True) + f": {counted(counts['items_unchanged'], 'file')} unchanged."]
     else:
         amounts = [
-            counted(counts[key], noun)
-            for key, noun in (("time_steps", "time step"), ("rows", "row"))
-            if counts[key]
+            counted(counts[key], noun) for key, noun in (("time_steps", "time step"), ("rows", "row")) if counts[key]
         ]
         read = ", ".join([decimal(counts["bytes_read"]), *amounts])
         lines = [
@@ -94,9 +89,7 @@ def dry_run_summary(result: dict[str, Any]) -> str:
     files = sum(len(batch["items"]) for batch in to_read)
     lines = [f"Would read {counted(files, 'file')} in {counted(len(to_read), 'batch')}."]
     for batch in to_read[:_LISTED]:
-        lines.append(
-            f"  {batch['index']:>4}  " + ", ".join(name.rpartition("/")[2] for name in batch["items"])
-        )
+        lines.append(f"  {batch['index']:>4}  " + ", ".join(name.rpartition("/")[2] for name in batch["items"]))
     if len(to_read) > _LISTED:
         lines.append("  ... (pipe the output to get every name, as JSON)")
     for number, what in (
@@ -105,9 +98,5 @@ def dry_run_summary(result: dict[str, Any]) -> str:
         (len(result["unsettled"]), "young file"),
     ):
         verb = "keep" if what == "batch" else "pass over"
-        lines += (
-            [f"Would {verb} {counted(number, what)}{' already staged' * (what == 'batch')}."]
-            if number
-            else []
-        )
+        lines += [f"Would {verb} {counted(number, what)}{' already staged' * (what == 'batch')}."] if number else []
     return "\n".join([*lines, *result["warnings"], "Nothing was written."])

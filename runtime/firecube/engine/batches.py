@@ -38,14 +38,10 @@ def pipeline_batch(
         "item_uris_truncated": len(names) > _PREVIEW,
     }
     size = sum(item.size for item in items)
-    return PipelineBatch(
-        batch_id(session, batch), Path(session.ctx.source), list(objects), metadata, size, len(items)
-    )
+    return PipelineBatch(batch_id(session, batch), Path(session.ctx.source), list(objects), metadata, size, len(items))
 
 
-def run_state(
-    session: Session, plan: Plan, batches: Sequence[PipelineBatch], **known: Any
-) -> PipelineRunState:
+def run_state(session: Session, plan: Plan, batches: Sequence[PipelineBatch], **known: Any) -> PipelineRunState:
     return PipelineRunState(
         product=session.run.product,
         pipeline_workers=session.engine.pipeline_workers or 1,
@@ -67,8 +63,7 @@ def start_plugin(session: Session, plan: Plan) -> None:
         session.plugin._adopt_run(plan.prepared)
     if overrides(session.plugin, "on_pipeline_start"):
         batches = [
-            pipeline_batch(session, plan, each, each.items, resolve(session, each.items))
-            for each in plan.batches
+            pipeline_batch(session, plan, each, each.items, resolve(session, each.items)) for each in plan.batches
         ]
         for batch in batches:
             batch.groups = list(session.plugin.get_batch_groups(batch.items, session.ctx))

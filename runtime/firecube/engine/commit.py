@@ -40,9 +40,7 @@ class _Refusal(Record):
     files: list[str]
 
 
-def commit(
-    session: Session, plan_id: str, *, max_slices: int, inline_bytes: int, report_only: bool = False
-) -> Outcome:
+def commit(session: Session, plan_id: str, *, max_slices: int, inline_bytes: int, report_only: bool = False) -> Outcome:
     """Assembly of more than `inline_bytes` is handed back to the executor, in up to `max_slices` slices."""
     target = Target(session.store, session.journal.settle())
     if outcome := session.journal.outcome_of(session.run.id):
@@ -88,9 +86,7 @@ def assemble(session: Session, plan_id: str, index: int) -> None:
             raise
         if session.journal.has_entry(plan.head + 1):
             return
-        session.store.replace(
-            _refusal_key(plan), _Refusal(message=str(error), files=list(error.files)).encode()
-        )
+        session.store.replace(_refusal_key(plan), _Refusal(message=str(error), files=list(error.files)).encode())
         raise
     session.store.create(_assembled_key(plan, index), Assembled(moves=moves).encode())
 

@@ -79,9 +79,7 @@ class Template(BaseIngestor):
         """Every instance gets what `_prepare_run` returned before it is used for a batch."""
 
     @abstractmethod
-    def _stage_batch(
-        self, batch: PipelineBatch, ctx: PluginContext, staging: BatchStaging
-    ) -> Mapping[str, Any]:
+    def _stage_batch(self, batch: PipelineBatch, ctx: PluginContext, staging: BatchStaging) -> Mapping[str, Any]:
         """Call the plugin, stage what it returns, and give the batch's metrics."""
 
     def _process_batch(self, batch: PipelineBatch, ctx: PluginContext) -> PipelineResult:
@@ -92,9 +90,7 @@ class Template(BaseIngestor):
         finally:
             self._end_batch(batch, ctx, failing=sys.exception() is not None)
         outputs = OutputPaths(primary=ctx.target)
-        return PipelineResult(
-            batch=batch, outputs=outputs, metrics=metrics, output_format=self._format_class.name
-        )
+        return PipelineResult(batch=batch, outputs=outputs, metrics=metrics, output_format=self._format_class.name)
 
     def _end_batch(self, batch: PipelineBatch, ctx: PluginContext, *, failing: bool) -> None:
         try:

@@ -29,9 +29,7 @@ def discover(session: Session) -> list[Found]:
     found: dict[str, Found] = {}
     for item in session.plugin.discover_source_files(session.ctx):
         address = _address(item)
-        if own and (
-            excluded(address or str(item), session.ctx.source) or session.run.target.holds(address or "")
-        ):
+        if own and (excluded(address or str(item), session.ctx.source) or session.run.target.holds(address or "")):
             continue
         identity = _identity(item, address, session.run.source)
         if identity in found:
@@ -70,9 +68,7 @@ def _identity(item: Any, address: str | None, source: Place | None) -> str:
         texts = dict.fromkeys(filter(None, (address or str(getattr(item, "uri", "")), str(item))))
         identity = "\n".join(texts)
         if source:
-            identity = identity.replace(source.address_uri, source.address).replace(
-                source.address, source.uri
-            )
+            identity = identity.replace(source.address_uri, source.address).replace(source.address, source.uri)
     if not identity.isascii() and identity.encode(errors="replace").decode() != identity:
         raise IngestorError(f"The name {identity!a} is not valid UTF-8. Rename the file.")
     return identity

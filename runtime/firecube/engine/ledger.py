@@ -131,9 +131,7 @@ class Ledger:
         schema = _schema(name)
         table = pa.table(list(map(list, zip(*rows, strict=True))), schema) if rows else schema.empty_table()
         # The square root balances rewriting the small file often against rewriting the large one at all.
-        while files and (
-            voided or len(files) > 1 or len(table) > max(_RECENT_ROWS, 16 * math.isqrt(files[0][1]))
-        ):
+        while files and (voided or len(files) > 1 or len(table) > max(_RECENT_ROWS, 16 * math.isqrt(files[0][1]))):
             older = _where(self._load(name, files.pop()[0]), "key", table["key"], present=False)
             for column, is_void in voided.items():
                 void = list(filter(is_void, older[column].unique().to_pylist()))

@@ -44,9 +44,7 @@ def survey(session: Session, target: Target, max_slices: int) -> Survey:
     found = item_names.discover(session)
     session.plugin._log.info("Found %d files", len(found))
     if not found:
-        message = (
-            f"Found no input in {session.ctx.source or 'the source'}. Input filters can add other file names."
-        )
+        message = f"Found no input in {session.ctx.source or 'the source'}. Input filters can add other file names."
         if not session.engine.allow_empty_source:
             raise IngestorError(message)
         warnings.append(message)
@@ -82,9 +80,7 @@ def store_plan(session: Session, plan: Plan) -> None:
     session.store.replace(f"{plan.folder}/plan.json", plan.encode())
 
 
-def _versioned(
-    session: Session, found: list[item_names.Found], settled_by: float
-) -> tuple[list[Item], list[Item]]:
+def _versioned(session: Session, found: list[item_names.Found], settled_by: float) -> tuple[list[Item], list[Item]]:
     settled: list[Item] = []
     unsettled: list[Item] = []
     own_sizes = overrides(session.plugin, "item_size_bytes")
@@ -152,13 +148,9 @@ def _batches(session: Session, target: Target, context: str, pending: list[Item]
             )
     batches = list(kept.values())
     indexes = (index for index in itertools.count(first_index) if index not in kept)
-    for index, some in zip(
-        indexes, itertools.batched(positions, session.engine.pipeline_batch_size), strict=False
-    ):
+    for index, some in zip(indexes, itertools.batched(positions, session.engine.pipeline_batch_size), strict=False):
         key = _batch_key(session, index, list(some))
-        batches.append(
-            PlannedBatch(key=key, index=index, items=list(some), positions=[positions[i] for i in some])
-        )
+        batches.append(PlannedBatch(key=key, index=index, items=list(some), positions=[positions[i] for i in some]))
     return sorted(batches, key=lambda batch: min(batch.positions))
 
 

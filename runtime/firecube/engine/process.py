@@ -85,9 +85,7 @@ def _attempt(session: Session, plan: Plan, batch: PlannedBatch, indexes: list[in
             if session.run.self_writing:
                 _publish_own_output(session, result, staging)
             metadata = plain(given.metadata)
-            receipt.metadata = {
-                key: value for key, value in metadata.items() if (key, value) not in usual.items()
-            }
+            receipt.metadata = {key: value for key, value in metadata.items() if (key, value) not in usual.items()}
             receipt.metrics = plain(result.metrics.to_dict())
     except FirecubeError:
         session.telemetry.take()
@@ -158,9 +156,7 @@ def _passing_fault(error: BaseException | None) -> FirecubeError | None:
         if isinstance(error, StorageError):
             return error
         if isinstance(error, MemoryError):
-            return OutOfMemoryError(
-                "Out of memory. Lower pipeline_batch_size or pipeline_workers, or add memory."
-            )
+            return OutOfMemoryError("Out of memory. Lower pipeline_batch_size or pipeline_workers, or add memory.")
         full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
         if full or isinstance(error, ConnectionError | TimeoutError):
             return StorageError(f"{describe(error)}. Run the same command again once that has passed.")

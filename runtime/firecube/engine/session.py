@@ -72,15 +72,11 @@ class Run:
             )
         for option in {"on_duplicate", "on_late"} - self.format_class.commit_options:
             if getattr(engine, option) != "refuse":
-                raise OptionError(
-                    f"The option {option} means nothing to the plugin {self.plugin.name}. Remove it."
-                )
+                raise OptionError(f"The option {option} means nothing to the plugin {self.plugin.name}. Remove it.")
         if engine.duckdb_persist_batches and not hasattr(self.plugin, "setup_duckdb"):
             raise OptionError("The option duckdb_persist_batches needs a plugin with DuckDbMixin. Remove it.")
         if self.source and self.source.uri == self.target.uri:
-            raise ConfigurationError(
-                f"{self.source.uri} is both source and target. Give the product its own path."
-            )
+            raise ConfigurationError(f"{self.source.uri} is both source and target. Give the product its own path.")
         return engine
 
 

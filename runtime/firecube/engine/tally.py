@@ -86,9 +86,7 @@ class Tally:
         skipped = [each for receipt in self.receipts.values() for each in receipt.skipped]
         report.failures += [Failure(file=item.name, cause=cause) for item, cause in skipped]
         if skipped and not error:
-            report.warnings.append(
-                f"on_error=skip left out {len(skipped)} items, such as {skipped[0][0].name}."
-            )
+            report.warnings.append(f"on_error=skip left out {len(skipped)} items, such as {skipped[0][0].name}.")
 
         metrics, hook_failures = self._aggregated(report.warnings) if self.plan.batches else ({}, 0)
         counters, gauges = self.session.telemetry.take()
@@ -99,9 +97,7 @@ class Tally:
         report.gauges = _bounded(numbers | gauges)
         if counters or gauges:
             metrics["telemetry"] = {"counters": counters, "gauges": gauges}
-        metrics["pipeline"] = self._pipeline_metrics(report.counts, metrics) | {
-            "hook_failures": hook_failures
-        }
+        metrics["pipeline"] = self._pipeline_metrics(report.counts, metrics) | {"hook_failures": hook_failures}
         return Outcome(report=report, metrics=metrics)
 
     def _work(self) -> Work:
@@ -139,9 +135,7 @@ class Tally:
             try:
                 start_plugin(session, self.plan)
             except Exception as error:
-                warnings.append(
-                    f"on_pipeline_start failed before the metrics were added up: {describe(error)}"
-                )
+                warnings.append(f"on_pipeline_start failed before the metrics were added up: {describe(error)}")
         state = self._state(hooked)
         hook_failures = 0
         for result in state.results if hooked else ():
@@ -154,14 +148,10 @@ class Tally:
         try:
             metrics = plain(dict(plugin._aggregate_metrics(session.runtime_ctx, state) or {}))
         except Exception as error:
-            warnings.append(
-                f"_aggregate_metrics failed, so batch metrics are just added up: {describe(error)}"
-            )
+            warnings.append(f"_aggregate_metrics failed, so batch metrics are just added up: {describe(error)}")
             metrics = merge_batch_metrics(session.runtime_ctx, state)
         if metrics.pop("pipeline", None) is not None:
-            warnings.append(
-                "_aggregate_metrics returned the key 'pipeline', which is the engine's. Rename it."
-            )
+            warnings.append("_aggregate_metrics returned the key 'pipeline', which is the engine's. Rename it.")
         return metrics, hook_failures
 
     def _state(self, with_objects: bool) -> PipelineRunState:

@@ -36,9 +36,7 @@ def clean(store: Store, older_than_seconds: float) -> Cleaned:
         old_plans = any(stat.modified < before for _, stat in store.walk(PLANS))
         if not (receipts or old_plans or any(stat.modified < before for stat in old)):
             return Cleaned(0, 0)
-        if publish(
-            target, next_head(target, f"clean-{uuid.uuid4().hex}", "clean"), Draft(), (receipts, folders)
-        ):
+        if publish(target, next_head(target, f"clean-{uuid.uuid4().hex}", "clean"), Draft(), (receipts, folders)):
             return Cleaned(len(receipts), sum(stat.size for stat in old))
 
 

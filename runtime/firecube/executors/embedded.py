@@ -57,6 +57,4 @@ def run_plugin(plugin: BaseIngestor, ctx: IngestContext) -> IngestResult:
     if error := outcome.report.error:
         raise _ERRORS[error.reason](error.message)
     result = manifest(run, outcome, workers.count, time.perf_counter() - started)
-    return IngestResult(
-        output_format=run.format_name, outputs=outputs, metrics=result["metrics"], manifest=result
-    )
+    return IngestResult(output_format=run.format_name, outputs=outputs, metrics=result["metrics"], manifest=result)

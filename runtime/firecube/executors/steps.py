@@ -73,9 +73,7 @@ class Steps:
         planned = self.session.load_plan(plan_id)
         if planned is None:
             return tally.new_report(self.session, Step.PROCESS)
-        batches = (
-            [each for each in planned.batches if not each.kept] if index is None else planned.slice(index)
-        )
+        batches = [each for each in planned.batches if not each.kept] if index is None else planned.slice(index)
         receipts: list[Receipt] = []
         failed: list[FailedBatch] = []
         self.progress(Step.PROCESS, 0, len(batches))
@@ -83,17 +81,13 @@ class Steps:
         for done, receipt in enumerate(self.workers.each(stage, batches), 1):
             receipts += [receipt] if receipt else []
             self.progress(Step.PROCESS, done, len(batches))
-        report = tally.new_report(
-            self.session, Step.PROCESS, plan_id=plan_id, counts=tally.count(receipts, failed)
-        )
+        report = tally.new_report(self.session, Step.PROCESS, plan_id=plan_id, counts=tally.count(receipts, failed))
         report.failures = [failure for batch in failed for failure in batch.failures]
         if failed:
             report.error = StepError(reason=Reason.BAD_DATA, message=tally.failure_message(report.failures))
         return report
 
-    def _stage(
-        self, planned: Plan, failed: list[FailedBatch], worker: Worker, batch: PlannedBatch
-    ) -> Receipt | None:
+    def _stage(self, planned: Plan, failed: list[FailedBatch], worker: Worker, batch: PlannedBatch) -> Receipt | None:
         if failed and self.session.run.plugin.stop_on_batch_failure:
             return None
         started = time.perf_counter()
@@ -101,9 +95,7 @@ class Steps:
             receipt = self._stage_or_skip(planned, worker, batch)
         except FirecubeError as error:
             failures = error.failures if isinstance(error, _BadItems) else _blame(batch, error)
-            record = FailedBatch(
-                reason=error.reason, failures=failures, seconds=time.perf_counter() - started
-            )
+            record = FailedBatch(reason=error.reason, failures=failures, seconds=time.perf_counter() - started)
             for failure in failures:
                 _log.info("Batch %d failed: %s: %s", batch.index, failure.file, failure.cause)
             if error.reason is not Reason.TRANSIENT or isinstance(error, WorkerKilledError):
@@ -138,9 +130,7 @@ class Steps:
             bad = self._bad_items(planned, worker, batch)
         skippable = all(error.reason is Reason.BAD_DATA for error in bad.values())
         if bad and not (self.session.engine.on_error == "skip" and skippable):
-            raise _BadItems(
-                [Failure(file=batch.items[i].name, cause=describe(each)) for i, each in bad.items()]
-            )
+            raise _BadItems([Failure(file=batch.items[i].name, cause=describe(each)) for i, each in bad.items()])
         return worker.call(process.stage, planned.id, batch, {i: describe(each) for i, each in bad.items()})
 
     def _bad_items(self, planned: Plan, worker: Worker, batch: PlannedBatch) -> dict[int, FirecubeError]:
@@ -156,9 +146,7 @@ class Steps:
 
     def assemble(self, plan_id: str, indexes: Sequence[int]) -> None:
         self.progress(Step.ASSEMBLE, 0, len(indexes))
-        slices = self.workers.each(
-            lambda worker, index: worker.call(commit.assemble, plan_id, index), indexes
-        )
+        slices = self.workers.each(lambda worker, index: worker.call(commit.assemble, plan_id, index), indexes)
         for done, _ in enumerate(slices, 1):
             self.progress(Step.ASSEMBLE, done, len(indexes))
 

@@ -31,9 +31,7 @@ class WorkerKilledError(OutOfMemoryError):
 
 
 class Worker(Protocol):
-    def call[**P, R](
-        self, function: Callable[Concatenate[Session, P], R], *args: P.args, **kwargs: P.kwargs
-    ) -> R:
+    def call[**P, R](self, function: Callable[Concatenate[Session, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
         """`function(session, ...)` in the worker's own session."""
 
 
@@ -57,9 +55,7 @@ class ThisProcess:
     def __init__(self, session: Session) -> None:
         self._session = session
 
-    def call[**P, R](
-        self, function: Callable[Concatenate[Session, P], R], *args: P.args, **kwargs: P.kwargs
-    ) -> R:
+    def call[**P, R](self, function: Callable[Concatenate[Session, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
         return function(self._session, *args, **kwargs)
 
     def each[T, R](self, function: Callable[[Worker, T], R], tasks: Iterable[T]) -> Iterator[R]:
@@ -139,9 +135,7 @@ class _Process:
                 self._running[0].kill()
                 self._running[0].join()
 
-    def call[**P, R](
-        self, function: Callable[Concatenate[Session, P], R], *args: P.args, **kwargs: P.kwargs
-    ) -> R:
+    def call[**P, R](self, function: Callable[Concatenate[Session, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
         process, connection = self.start()
         with suppress(EOFError, ConnectionError):
             connection.send((function, args, kwargs))

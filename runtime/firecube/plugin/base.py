@@ -60,9 +60,7 @@ class BaseIngestor(ABC):
             raise TypeError(f'{cls.__name__} needs a product name: add PRODUCT_NAME = "my_product"')
         for (tier, keys), (other, other_keys) in itertools.combinations(cls.describe_options().items(), 2):
             if shared := set(keys) & set(other_keys):
-                raise TypeError(
-                    f"{cls.__name__}: {', '.join(sorted(shared))} is both in {tier} and in {other}"
-                )
+                raise TypeError(f"{cls.__name__}: {', '.join(sorted(shared))} is both in {tier} and in {other}")
 
     def __init__(self, *, name: str | None = None, chunk_manager: object = None) -> None:
         self.name = name or self.name or type(self).__name__.lower()
@@ -80,9 +78,7 @@ class BaseIngestor(ABC):
 
     @classmethod
     def describe_options(cls) -> dict[str, list[str]]:
-        sections = {
-            f"{tier.title()} options": config_keys(each) for tier, each in cls.config_classes().items()
-        }
+        sections = {f"{tier.title()} options": config_keys(each) for tier, each in cls.config_classes().items()}
         return {title: sorted(keys) for title, keys in sections.items() if keys}
 
     @property
@@ -120,10 +116,7 @@ class BaseIngestor(ABC):
 
     def slice_meta(self, ctx: PluginContext) -> dict[str, Any]:
         values = {key: ctx.options[key] for key in self.slice_meta_keys() if key in ctx.options}
-        return {
-            key: sorted(each) if isinstance(each, set | tuple | list) else each
-            for key, each in values.items()
-        }
+        return {key: sorted(each) if isinstance(each, set | tuple | list) else each for key, each in values.items()}
 
     def validation_group(self, ctx: PluginContext) -> str | None:
         return None

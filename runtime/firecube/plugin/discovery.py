@@ -1,7 +1,6 @@
 """Finding the files in a folder or under an S3 prefix."""
 
 # pathlib costs several times what the system call does, and archives hold a million files.
-# ruff: noqa: PTH
 
 import fnmatch
 import os
@@ -88,9 +87,7 @@ def discover_input_files(
     During a run its filters and its source's credentials apply, and its target is never listed.
     """
     if not source:
-        raise MissingSourceError(
-            "This plugin needs a source. Give --input-data, or spec.source in an IngestRun."
-        )
+        raise MissingSourceError("This plugin needs a source. Give --input-data, or spec.source in an IngestRun.")
     search = _searches[-1] if _searches else Search()
     search.listed = True
     place = Place.parse(os.fspath(source), storage_config or search.config)
@@ -128,11 +125,7 @@ def _remote_files(place: Place, recursive: bool, search: Search) -> Iterator[str
         empty = False
         address = f"{place.address}/{key}"
         hidden = key.startswith(".") or "/." in key
-        if (
-            not hidden
-            and (recursive or "/" not in key)
-            and not (search.target and search.target.holds(address))
-        ):
+        if not hidden and (recursive or "/" not in key) and not (search.target and search.target.holds(address)):
             search.stats[address] = stat
             yield address
     if not empty or "/" not in place.address.removeprefix("s3://"):

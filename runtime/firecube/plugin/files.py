@@ -46,9 +46,7 @@ class LocalFiles:
 
     def _copy(self, address: str, opener: Any) -> Path:
         name = address.rstrip("/").rpartition("/")[2]
-        path = Path(
-            tempfile.mkdtemp(prefix="item-", dir=self._workspace), name if name.strip(".") else "item"
-        )
+        path = Path(tempfile.mkdtemp(prefix="item-", dir=self._workspace), name if name.strip(".") else "item")
         try:
             if opener is not None:
                 with opener.open() as source, path.open("wb") as copy:
@@ -62,13 +60,9 @@ class LocalFiles:
 
     def _download(self, address: str, path: Path) -> str:
         if not address.startswith("s3://"):
-            raise ValueError(
-                f"Cannot fetch {address}: give the item an open() method, or use s3:// or a path."
-            )
+            raise ValueError(f"Cannot fetch {address}: give the item an open() method, or use s3:// or a path.")
         try:
-            return (
-                Place(address, address, self._config or StorageConfig("s3")).open().download("", path).version
-            )
+            return Place(address, address, self._config or StorageConfig("s3")).open().download("", path).version
         except FileNotFoundError:
             raise IngestorError(f"{address} no longer exists. Run the same command again.") from None
 

@@ -18,9 +18,7 @@ EXPERIMENTAL = re.compile(r"x_[a-z0-9_]+")
 MAX_WORKERS = 256
 MAX_BATCH_SIZE = 100_000
 
-_BOOLEANS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(
-    ("false", "0", "no", "off"), False
-)
+_BOOLEANS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(("false", "0", "no", "off"), False)
 _ABSENT = {
     ("slot_", "static_owner_slot_start", "suppress_static_"): (
         "batches fan out by themselves; set pipeline_workers, or parallelism in an IngestRun"
@@ -204,9 +202,7 @@ def _coerce_union(value: Any, members: tuple[Any, ...]) -> Any:
         return value
     expected = []
     # Text fits any value, so it is tried last.
-    for member in sorted(
-        (each for each in members if each is not types.NoneType), key=lambda each: each is str
-    ):
+    for member in sorted((each for each in members if each is not types.NoneType), key=lambda each: each is str):
         try:
             return _coerce(value, member)
         except ValueError as error:

@@ -215,9 +215,7 @@ def merge_batch_metrics(ctx: object, state: PipelineRunState) -> dict[str, Any]:
                 merged["zarr"] = {"coverage": coverage}
             elif key not in merged:
                 merged[key] = list(value) if isinstance(value, list) else value
-            elif any(
-                isinstance(value, kind) and isinstance(merged[key], kind) for kind in (int | float, list)
-            ):
+            elif any(isinstance(value, kind) and isinstance(merged[key], kind) for kind in (int | float, list)):
                 merged[key] += value
     merged.pop("pipeline", None)
     return merged

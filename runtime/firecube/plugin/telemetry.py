@@ -24,9 +24,7 @@ class Telemetry:
         self._counters: dict[str, float] = {}
         self._gauges: dict[str, float] = {}
 
-    def emit(
-        self, name: str, value: float, *, kind: str = "gauge", meta: Mapping[str, Any] | None = None
-    ) -> None:
+    def emit(self, name: str, value: float, *, kind: str = "gauge", meta: Mapping[str, Any] | None = None) -> None:
         """Values with different `meta` share one series: labels of a plugin's choosing have no bound."""
         if kind not in ("gauge", "counter"):
             raise ValueError(f"kind is 'gauge' or 'counter', not {kind!r}")

@@ -57,7 +57,5 @@ class StorageContext:
 
 def product_key(relpath: str) -> str:
     if checked(relpath).partition("/")[0].lower() == CONTROL_FOLDER:
-        raise ConfigurationError(
-            f"{relpath!r} is among Firecube's records. Use a path outside {CONTROL_FOLDER}."
-        )
+        raise ConfigurationError(f"{relpath!r} is among Firecube's records. Use a path outside {CONTROL_FOLDER}.")
     return relpath

@@ -25,6 +25,4 @@ class StorageConfig:
         if self.endpoint_url and "@" in self.endpoint_url:
             raise ConfigurationError("The endpoint must not hold credentials. Give them as keys instead.")
         if self.endpoint_url and not self.endpoint_url.startswith(("http://", "https://")):
-            raise ConfigurationError(
-                f"The endpoint {self.endpoint_url!r} must start with https:// or http://."
-            )
+            raise ConfigurationError(f"The endpoint {self.endpoint_url!r} must start with https:// or http://.")

@@ -1,7 +1,6 @@
 """A folder on a disk as a store."""
 
 # pathlib costs several times what the system call does, and a run makes a few for every chunk.
-# ruff: noqa: PTH
 
 import errno
 import os

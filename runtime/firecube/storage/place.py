@@ -23,9 +23,7 @@ class Place:
     config: StorageConfig = field(default_factory=lambda: StorageConfig("local"))
 
     @classmethod
-    def parse(
-        cls, text: str, config: StorageConfig | None = None, volumes: Mapping[str, str] | None = None
-    ) -> "Place":
+    def parse(cls, text: str, config: StorageConfig | None = None, volumes: Mapping[str, str] | None = None) -> "Place":
         """Characters such as `%`, `#` and `?` are part of the name, as in a shell."""
         scheme, separator, rest = text.partition("://")
         scheme = scheme.lower() if separator else "file"
@@ -37,20 +35,14 @@ class Place:
         if scheme not in ("s3", "pvc"):
             raise ConfigurationError(f"{scheme}:// is not supported. Use a path, file://, s3:// or pvc://.")
         if "@" in rest.partition("/")[0]:
-            raise ConfigurationError(
-                f"An {scheme}:// URI must not hold credentials. Give them as keys instead."
-            )
+            raise ConfigurationError(f"An {scheme}:// URI must not hold credentials. Give them as keys instead.")
         if not is_key(rest):
-            raise ConfigurationError(
-                f"{text} must name a bucket or claim, then a path without '.', '..' or '//'."
-            )
+            raise ConfigurationError(f"{text} must name a bucket or claim, then a path without '.', '..' or '//'.")
         if scheme == "s3":
             return cls(f"s3://{rest}", f"s3://{rest}", config)
         claim, _, path = rest.partition("/")
         if claim not in (volumes or {}):
-            raise ConfigurationError(
-                f"{text} is on the claim {claim!r}. Add --volume {claim}=DIR to say where."
-            )
+            raise ConfigurationError(f"{text} is on the claim {claim!r}. Add --volume {claim}=DIR to say where.")
         return cls(f"pvc://{rest}", local_path(posixpath.join((volumes or {})[claim], path)), config)
 
     @property

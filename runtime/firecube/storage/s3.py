@@ -232,9 +232,7 @@ def _raise_if_final(where: str, error: Exception) -> None:
     code = response.get("Error", {}).get("Code")
     status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
     if code == "NoSuchBucket":
-        raise StorageAccessError(
-            f"{where}: the bucket does not exist. Create it or correct the URI."
-        ) from error
+        raise StorageAccessError(f"{where}: the bucket does not exist. Create it or correct the URI.") from error
     if isinstance(error, FileNotFoundError):
         raise error
     if status == 412:

@@ -66,9 +66,7 @@ def check_driver(driver: str | None) -> None:
 def _switch(values: Mapping[str, str], key: str, default: str) -> bool:
     word = values.get(key, default).strip().lower()
     if word not in ("true", "1", "yes", "on", "false", "0", "no", "off"):
-        raise ConfigurationError(
-            f"{VARIABLES[key]} (or {key} in [storage]) must be true or false, not {word!r}."
-        )
+        raise ConfigurationError(f"{VARIABLES[key]} (or {key} in [storage]) must be true or false, not {word!r}.")
     return word in ("true", "1", "yes", "on")
 
 

@@ -53,9 +53,7 @@ class GenericZarrIngestor(Template):
     def _adopt_run(self, prepared: Any) -> None:
         self._stored_layouts: dict[str, dict[str, Layout]] = {}
 
-    def _stage_batch(
-        self, batch: PipelineBatch, ctx: PluginContext, staging: BatchStaging
-    ) -> Mapping[str, Any]:
+    def _stage_batch(self, batch: PipelineBatch, ctx: PluginContext, staging: BatchStaging) -> Mapping[str, Any]:
         groups = list(dict.fromkeys(self.get_batch_groups(batch.items, ctx) or ["default"]))
         settings = self.get_zarr_config(ctx)
         chunking = chunking_of(settings)
@@ -100,9 +98,7 @@ def _datasets(built: object) -> Iterable[tuple["xr.Dataset", DatasetPart | None]
             yield dataset, part
         elif dataset is not None:
             found = type(each if part else built).__name__
-            raise ConfigurationError(
-                f"build_dataset must return an xarray.Dataset, DatasetParts or None, not {found}."
-            )
+            raise ConfigurationError(f"build_dataset must return an xarray.Dataset, DatasetParts or None, not {found}.")
 
 
 def _dask_settings(settings: Mapping[str, Any]) -> AbstractContextManager[Any]:

@@ -52,27 +52,19 @@ def chunking_of(settings: Mapping[str, Any]) -> Chunking:
     for key in sorted(settings.keys() - SETTINGS.keys()):
         raise ConfigurationError(f"get_zarr_config: {unknown_option(key, SETTINGS)}")
     if settings.get("time_encoding") is not None:
-        raise ConfigurationError(
-            "zarr_time_encoding cannot be set: times are always stored exactly. Remove it."
-        )
+        raise ConfigurationError("zarr_time_encoding cannot be set: times are always stored exactly. Remove it.")
     for key in ("chunk_shape", "shard_shape"):
         for dim, size in (settings.get(key) or {}).items():
             if isinstance(size, bool) or not hasattr(size, "__index__") or size < 1:
-                raise ConfigurationError(
-                    f"zarr_{key} needs whole numbers from 1 up, but has {size!r} for {dim}."
-                )
+                raise ConfigurationError(f"zarr_{key} needs whole numbers from 1 up, but has {size!r} for {dim}.")
     codecs = settings.get("zarr_codecs")
-    if codecs is not None and not (
-        codecs and all(isinstance(each, Mapping) and "name" in each for each in codecs)
-    ):
+    if codecs is not None and not (codecs and all(isinstance(each, Mapping) and "name" in each for each in codecs)):
         raise ConfigurationError(
             'zarr_codecs must be a list such as [{"name": "zstd", "configuration": {"level": 5}}].'
         )
     if codecs and settings.get("compression") is False:
         raise ConfigurationError("zarr_codecs and zarr_compression=false contradict each other. Remove one.")
-    given = {
-        key: value for key, value in settings.items() if key in Chunking.model_fields and value is not None
-    }
+    given = {key: value for key, value in settings.items() if key in Chunking.model_fields and value is not None}
     try:
         return Chunking(**given, codecs=codecs)
     except ValidationError as error:

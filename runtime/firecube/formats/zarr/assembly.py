@@ -82,9 +82,7 @@ def compose(task: Task, reader: Reader) -> Tile:
             if first < end:
                 rows = values[(slice(first - fragment.origin[0], end - fragment.origin[0]), *inside)]
                 start = target + first - source - task.origin[0]
-                tile.values[(slice(start, start + end - first), *outside)] = fitted(
-                    rows, feed, task.path, task.layout
-                )
+                tile.values[(slice(start, start + end - first), *outside)] = fitted(rows, feed, task.path, task.layout)
     return tile
 
 
@@ -116,9 +114,7 @@ def _stage(task: Task, reader: Reader, staging: Staging) -> Iterator[Move]:
 
 def with_checksums(tasks: Sequence[Task], ledger: Ledger) -> None:
     """Give published fragments their recorded checksums, so that nothing is built on a damaged one."""
-    feeds = [
-        feed for task in tasks for feed in task.feeds if feed.fragments and feed.fragments[0].is_published
-    ]
+    feeds = [feed for task in tasks for feed in task.feeds if feed.fragments and feed.fragments[0].is_published]
     recorded = ledger.objects(fragment.key for feed in feeds for fragment in feed.fragments)
     for feed in feeds:
         feed.fragments = [

@@ -50,9 +50,7 @@ class Chunking(Part):
             longest = sizes.index(max(sizes))
             sizes[longest] = -(-sizes[longest] // 2)
         longest_time = (self.shard_shape or {}).get(dims[0], 0) if free_time else 0
-        while (
-            free_time and math.prod(sizes) * item < _LEAST_CHUNK_BYTES and longest_time % (2 * sizes[0]) == 0
-        ):
+        while free_time and math.prod(sizes) * item < _LEAST_CHUNK_BYTES and longest_time % (2 * sizes[0]) == 0:
             sizes[0] *= 2
         return _within_limit("chunk", sizes, item)
 
@@ -107,9 +105,7 @@ def _codec_chain(data_type: str, codecs: str) -> str:
         raise ConfigurationError(f"The codecs {codecs} cannot be used: {describe(error)}") from error
 
 
-def _checked_by_zarr(
-    dtype: np.dtype[Any], asked: list[dict[str, Any]], serializer: dict[str, Any]
-) -> list[Any]:
+def _checked_by_zarr(dtype: np.dtype[Any], asked: list[dict[str, Any]], serializer: dict[str, Any]) -> list[Any]:
     """zarr fills in the settings that were left out, such as Blosc's type size."""
     import zarr
     from zarr.abc.codec import ArrayArrayCodec, ArrayBytesCodec, BytesBytesCodec
@@ -125,13 +121,9 @@ def _checked_by_zarr(
             shape=(1,),
             dtype=dtype if numeric else str,
             filters=[each for each in built if isinstance(each, ArrayArrayCodec) and numeric],
-            serializer=next(
-                (each for each in built if isinstance(each, ArrayBytesCodec) and numeric), "auto"
-            ),
+            serializer=next((each for each in built if isinstance(each, ArrayBytesCodec) and numeric), "auto"),
             compressors=[each for each in built if isinstance(each, BytesBytesCodec)],
         )
-        chain: list[Any] = json.loads(
-            json.dumps(array.metadata.to_dict()["codecs"], default=lambda each: each.value)
-        )
+        chain: list[Any] = json.loads(json.dumps(array.metadata.to_dict()["codecs"], default=lambda each: each.value))
     own = ("vlen-utf8",) if not numeric else ("bytes",) if dtype.itemsize == 1 else ()
     return [serializer if each["name"] in own else each for each in chain]

@@ -31,16 +31,12 @@ _PIECES = Zstd(level=1)
 def pack(values: Array, layout: Layout) -> bytes:
     """Part of an array, in a form that only assembly reads."""
     flat = np.ascontiguousarray(values).ravel()
-    return bytes(
-        _PIECES.encode(_text_codec(layout).encode(flat) if flat.dtype.kind == "O" else flat.view("B"))
-    )
+    return bytes(_PIECES.encode(_text_codec(layout).encode(flat) if flat.dtype.kind == "O" else flat.view("B")))
 
 
 def unpack(data: bytes, layout: Layout, shape: Shape) -> Array:
     raw = _PIECES.decode(data)
-    flat: Array = (
-        _text_codec(layout).decode(raw) if layout.dtype.kind == "O" else np.frombuffer(raw, layout.dtype)
-    )
+    flat: Array = _text_codec(layout).decode(raw) if layout.dtype.kind == "O" else np.frombuffer(raw, layout.dtype)
     return flat.reshape(shape)
 
 
@@ -107,11 +103,7 @@ def _index(shard: bytes, chunks: int) -> Array:
 def _usual_compressors(layout: Layout) -> list[Any] | None:
     """For numbers with Zstandard or no compression, which need no trip through zarr's event loop."""
     serializer, *rest = json.loads(layout.codecs)
-    if (
-        is_number(layout.data_type)
-        and serializer == LITTLE_ENDIAN
-        and all(each["name"] == "zstd" for each in rest)
-    ):
+    if is_number(layout.data_type) and serializer == LITTLE_ENDIAN and all(each["name"] == "zstd" for each in rest):
         return [Zstd(**each.get("configuration", {})) for each in rest]
     return None
 

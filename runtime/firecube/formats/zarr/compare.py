@@ -32,9 +32,7 @@ class Comparer:
         self._arrays = arrays
         self._reader = Reader(target.store)
 
-    def first_difference(
-        self, left: Source, left_rows: Array, right: Source, right_rows: Array
-    ) -> Difference | None:
+    def first_difference(self, left: Source, left_rows: Array, right: Source, right_rows: Array) -> Difference | None:
         for name, (layout, across) in self._arrays.items():
             rows = layout.block[0] * max(1, TILE_BYTES // layout.nbytes(layout.tile(across)))
             for start in range(0, len(left_rows), rows):
@@ -44,9 +42,7 @@ class Comparer:
                     (right, right_rows[start : start + rows]),
                 ):
                     feed = source.feed(name, runs(wanted, np.arange(len(wanted))))
-                    sides.append(
-                        tile_tasks(join(self._group, name), layout, 0, (len(wanted), *across), [feed])
-                    )
+                    sides.append(tile_tasks(join(self._group, name), layout, 0, (len(wanted), *across), [feed]))
                     with_checksums(sides[-1], self._target.ledger)
                 for tasks in zip(*sides, strict=True):
                     one, other = (compose(task, self._reader).values for task in tasks)

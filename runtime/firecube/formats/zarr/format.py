@@ -45,8 +45,6 @@ class AppendedZarr(ZarrFormat):
             batch.receipt.parts.clear()  # With many batches, this copy would double the commit's memory.
         draft, hierarchy = Draft(), Hierarchy(target.store)
         for group, sources in sorted(groups.items()):
-            GroupCommit(
-                group, sources, target, hierarchy, staging, self.plugin.engine_config, draft
-            ).add_to_draft()
+            GroupCommit(group, sources, target, hierarchy, staging, self.plugin.engine_config, draft).add_to_draft()
         draft.metadata = hierarchy.stage(staging)
         return draft

@@ -49,9 +49,7 @@ class GroupCommit:
         self._sources = sorted(sources, key=self._start)
         self._cube = Cube(stored_arrays(hierarchy, group, self._time_dim))
         self._check_whole()
-        stored = {
-            name: each.variable(self._time_dim) for name, each in self._cube.arrays.items() if name != STATE
-        }
+        stored = {name: each.variable(self._time_dim) for name, each in self._cube.arrays.items() if name != STATE}
         distinct = {source.schema_text: source for source in reversed(self._sources)}
         firsts = sorted(distinct.values(), key=self._start)
         self._variables = merge(stored, CUBE, ((source.schema, source.witness()) for source in firsts))
@@ -73,13 +71,9 @@ class GroupCommit:
     def _check_whole(self) -> None:
         arrays, where = self._cube.arrays, f"The group {self._group or '/'} of {self._target.store.root}"
         if self._hierarchy.node(self._group) and arrays and not self._hierarchy.is_whole(self._group):
-            raise DamagedDataError(
-                f"{where} has lost an array. Delete the group's folder and run again to rebuild it."
-            )
+            raise DamagedDataError(f"{where} has lost an array. Delete the group's folder and run again to rebuild it.")
         if arrays and self._time_dim not in arrays:
-            raise SchemaDriftError(
-                f"{where} has no coordinate {self._time_dim!r} to append along. Use a new target."
-            )
+            raise SchemaDriftError(f"{where} has no coordinate {self._time_dim!r} to append along. Use a new target.")
         if len({each.extent[0] for each in arrays.values() if self._time_dim in each.dims}) > 1:
             raise DamagedDataError(
                 f"{where} has arrays of different lengths in time, as after another tool's crash. "
@@ -125,22 +119,14 @@ class GroupCommit:
             asked = self._variables[name].new_layout(name, self._time_dim, self._chunking)
             dims = (self._time_dim, *(dim for dim in stored.dims if dim != self._time_dim))
             chunks = dict(zip(dims, stored.layout.chunks, strict=True))
-            other = {
-                dim
-                for dim, size in (self._chunking.chunk_shape or {}).items()
-                if chunks.get(dim, size) != size
-            }
+            other = {dim for dim, size in (self._chunking.chunk_shape or {}).items() if chunks.get(dim, size) != size}
             if other - {self._time_dim}:
                 raise ConfigurationError(
                     f"{stored.path} has the chunks {json.dumps(chunks)}, which zarr_chunk_shape cannot change. "
                     "Give the same shape, or ingest into a new target."
                 )
-            shards = (
-                self._chunking.sharding or self._chunking.shard_shape
-            ) and asked.shards != stored.layout.shards
-            codecs = (
-                self._chunking.codecs or not self._chunking.compression
-            ) and asked.codecs != stored.layout.codecs
+            shards = (self._chunking.sharding or self._chunking.shard_shape) and asked.shards != stored.layout.shards
+            codecs = (self._chunking.codecs or not self._chunking.compression) and asked.codecs != stored.layout.codecs
             if other or shards or codecs:
                 self._draft.warnings.append(
                     f"{stored.path} keeps the chunks, shards and codecs that it was created with; "
@@ -156,9 +142,7 @@ class GroupCommit:
         raw = self._stored_times(new, counting)
         stored = self._times(self._cube, raw, counting) if len(raw) else new[:0]
         if (stored[1:] <= stored[:-1]).any():
-            raise ResumeConflictError(
-                f"The stored times of {path} are not sorted and unique. Use a new target."
-            )
+            raise ResumeConflictError(f"The stored times of {path} are not sorted and unique. Use a new target.")
         state = self._cube.arrays[STATE].read(self._target) if STATE in self._cube.arrays else None
         present = np.ones(len(stored), bool) if state is None else state == PRESENT
         positions = np.concatenate([source.positions for source in self._sources])
@@ -177,12 +161,8 @@ class GroupCommit:
         unmoved = self._time_dim in self._cube.arrays and self._cube.layout(self._time_dim) == final
         rewritten = stage_whole(path, final, times, self._staging, raw if unmoved else None)
         replaced = {move.destination for move in rewritten}
-        self._draft.moves = [
-            move for move in self._draft.moves if move.destination not in replaced
-        ] + rewritten
-        self._draft.moves += stage_whole(
-            join(self._group, STATE), self._layouts[STATE], states, self._staging, state
-        )
+        self._draft.moves = [move for move in self._draft.moves if move.destination not in replaced] + rewritten
+        self._draft.moves += stage_whole(join(self._group, STATE), self._layouts[STATE], states, self._staging, state)
         self._report(timeline, counting.clock)
         return timeline
 
@@ -233,9 +213,7 @@ class GroupCommit:
         index = bisect.bisect_right(self._edges, step) - 1
         return self._sources[index], step - self._edges[index]
 
-    def _refuse_conflicts(
-        self, timeline: Timeline, new: Array, stored: Array, counting: Clock | None
-    ) -> None:
+    def _refuse_conflicts(self, timeline: Timeline, new: Array, stored: Array, counting: Clock | None) -> None:
         if len(timeline.late) and self._options.on_late != "insert":
             source, row = self._locate(step := int(timeline.late[0]))
             witness = source.witness(row)
@@ -245,10 +223,7 @@ class GroupCommit:
                 "place; that rewrites the later steps.",
                 files=witness.files,
             )
-        arrays = {
-            name: (self._layouts[name], self._variables[name].extent(self._time_dim)[1:])
-            for name in self._timed
-        }
+        arrays = {name: (self._layouts[name], self._variables[name].extent(self._time_dim)[1:]) for name in self._timed}
         comparer = Comparer(self._target, self._group, arrays)
         for steps, others, in_cube in ((*timeline.twins, False), (*timeline.repeats, True)):
             pairs: dict[tuple[Source, Source], list[tuple[int, int, int]]] = defaultdict(list)
@@ -287,9 +262,7 @@ class GroupCommit:
             if rekeyed or source_row != row:
                 own = list(cut((source_row, row, count), length))
             else:  # Rows that stay matter only in blocks that get new rows.
-                near = touched[
-                    bisect.bisect_right(touched, row - length) : bisect.bisect_left(touched, row + count)
-                ]
+                near = touched[bisect.bisect_right(touched, row - length) : bisect.bisect_left(touched, row + count)]
                 spans = ((start, max(start, row), min(start + length, row + count)) for start in near)
                 own = [(start, (first, first, end - first)) for start, first, end in spans]
             for start, run in own:
@@ -309,9 +282,7 @@ class GroupCommit:
         items = source.items[written]
         for item in dict.fromkeys(items.tolist()):
             extent = extent_of(times[items == item], counting)
-            self._draft.origins.append(
-                Origin(self._group, source.batch.receipt.batch_id, source.files(item), extent)
-            )
+            self._draft.origins.append(Origin(self._group, source.batch.receipt.batch_id, source.files(item), extent))
 
     def _report(self, timeline: Timeline, counting: Clock | None) -> None:
         first, last = (clock.show(timeline.times[end], counting) for end in (0, -1))
@@ -342,8 +313,7 @@ class GroupCommit:
         for name, variable in self._variables.items():
             layout, stored = self._layouts[name], self._cube.arrays.get(name)
             shape = [
-                steps if dim == self._time_dim else n
-                for dim, n in zip(variable.dims, variable.shape, strict=True)
+                steps if dim == self._time_dim else n for dim, n in zip(variable.dims, variable.shape, strict=True)
             ]
             if stored and stored.layout == layout:
                 document = stored.document | {"shape": shape}
@@ -352,9 +322,7 @@ class GroupCommit:
             self._hierarchy.set(join(self._group, name), document)
 
 
-def _fitting(
-    path: str, layout: Layout, start: int, feeds: list[Feed], *, replaces: bool
-) -> list[Move] | None:
+def _fitting(path: str, layout: Layout, start: int, feeds: list[Feed], *, replaces: bool) -> list[Move] | None:
     """Moves for a row of blocks that one segment staged just as the cube needs them."""
     feed = feeds[0]
     if len(feeds) > 1 or len(feed.runs) > 1 or feed.layout != layout:
@@ -362,10 +330,7 @@ def _fitting(
     source_row, _, count = feed.runs[0]
     if count != layout.block[0] or source_row % count:
         return None
-    if any(
-        each.offset != WHOLE_BLOCK or each.is_published or (replaces and not each.key)
-        for each in feed.fragments
-    ):
+    if any(each.offset != WHOLE_BLOCK or each.is_published or (replaces and not each.key) for each in feed.fragments):
         return None
     return [
         Move(each.key, each.size, each.checksum, layout.key(path, (start, *each.origin[1:])))

@@ -22,12 +22,8 @@ def checked_path(path: object, kind: str) -> str:
     text = path.strip("/") if isinstance(path, str) and kind == "group" else path
     names = text.split("/") if isinstance(text, str) and is_key(text) else None
     valid = names and len(names) <= (MAX_DEPTH if kind == "group" else 1)
-    if (text, kind) != ("", "group") and not (
-        valid and all(n[0] != "." and n != METADATA for n in names or ())
-    ):
-        raise ConfigurationError(
-            f"{path!r} cannot be the name of a Zarr {kind}. Rename it in the plugin or drop it."
-        )
+    if (text, kind) != ("", "group") and not (valid and all(n[0] != "." and n != METADATA for n in names or ())):
+        raise ConfigurationError(f"{path!r} cannot be the name of a Zarr {kind}. Rename it in the plugin or drop it.")
     return str(text)
 
 
@@ -62,9 +58,7 @@ class Hierarchy:
     def names(self, path: str) -> set[str]:
         """What is in a group's folder."""
         if path not in self._names:
-            self._names[path] = {
-                name for name in self.store.children(path) if name[0] != "." and is_key(name)
-            }
+            self._names[path] = {name for name in self.store.children(path) if name[0] != "." and is_key(name)}
         return self._names[path]
 
     def members(self, path: str) -> dict[str, Document]:
@@ -81,9 +75,7 @@ class Hierarchy:
         for name, document in self.members(path).items():
             found[name] = document
             if document["node_type"] == "group" and path.count("/") < MAX_DEPTH:
-                found |= {
-                    join(name, below): each for below, each in self.descendants(join(path, name)).items()
-                }
+                found |= {join(name, below): each for below, each in self.descendants(join(path, name)).items()}
         return found
 
     def is_whole(self, path: str) -> bool:
@@ -130,8 +122,4 @@ def _consolidated(members: dict[str, Document]) -> Document:
 
 
 def _inlined(document: Document) -> Document:
-    return (
-        document | {"consolidated_metadata": _consolidated({})}
-        if document["node_type"] == "group"
-        else document
-    )
+    return document | {"consolidated_metadata": _consolidated({})} if document["node_type"] == "group" else document

@@ -119,9 +119,7 @@ class Layout:
 
     def key(self, path: str, origin: Sequence[int]) -> str:
         """The key of the block that starts at `origin`."""
-        indexes = (
-            [start // size for start, size in zip(origin, self.block, strict=True)] if self.chunks else []
-        )
+        indexes = [start // size for start, size in zip(origin, self.block, strict=True)] if self.chunks else []
         return f"{path}/" + self.separator.join(["c", *map(str, self.stored_order(indexes))])
 
     def origin(self, name: str) -> Shape | None:
@@ -208,11 +206,7 @@ def _fill_value(data_type: str, fill: str) -> Any:
     value = json.loads(fill)
     if is_number(data_type) and not str(value).startswith("0x"):
         return dtype_of(data_type).type(value)
-    return (
-        value
-        if data_type == canonical(TEXT)
-        else _zarr_type(data_type).from_json_scalar(value, zarr_format=3)
-    )
+    return value if data_type == canonical(TEXT) else _zarr_type(data_type).from_json_scalar(value, zarr_format=3)
 
 
 def fill_json(data_type: str, value: Any) -> str:

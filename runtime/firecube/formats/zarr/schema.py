@@ -164,9 +164,7 @@ def _check(name: str, own: Variable, witness: Witness, known: Variable, source: 
 
 
 def _shape_text(variable: Variable) -> str:
-    sizes = (
-        f"{dim}: {size}" if size else dim for dim, size in zip(variable.dims, variable.shape, strict=True)
-    )
+    sizes = (f"{dim}: {size}" if size else dim for dim, size in zip(variable.dims, variable.shape, strict=True))
     return f"({', '.join(sizes)})"
 
 

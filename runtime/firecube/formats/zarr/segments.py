@@ -95,9 +95,7 @@ class SegmentStager:
             return 0
         items = np.repeat(*np.transpose(sources or [(ANY_ITEM, steps)]))
         if len(items) != steps:
-            raise ConfigurationError(
-                f"A DatasetPart declares {len(items)} time steps, but its dataset has {steps}."
-            )
+            raise ConfigurationError(f"A DatasetPart declares {len(items)} time steps, but its dataset has {steps}.")
         coordinates = _coordinate_attributes(dataset)
         described = {
             checked_path(name, "array"): self._describe(dataset, str(name), coordinates.get(name))
@@ -146,9 +144,7 @@ class SegmentStager:
             raise IngestorError(f"the dimension {time_dim!r} has no coordinate, so its steps have no times.")
         for option, shape in (("chunk", self._chunking.chunk_shape), ("shard", self._chunking.shard_shape)):
             for unknown in sorted(set(shape or ()) - set(dataset.sizes)):
-                raise ConfigurationError(
-                    f"zarr_{option}_shape names {unknown!r}, but the dimensions are: {dims}."
-                )
+                raise ConfigurationError(f"zarr_{option}_shape names {unknown!r}, but the dimensions are: {dims}.")
         if any(each.dtype.kind in "iuf" and clock_of(each.attrs) for each in dataset.variables.values()):
             import xarray as xr
 
@@ -169,21 +165,13 @@ class SegmentStager:
             try:
                 data, clock = to_ticks(values)
             except InexactError as error:
-                raise IngestorError(
-                    f"the variable {name} holds {error}, which cannot be stored exactly."
-                ) from None
+                raise IngestorError(f"the variable {name} holds {error}, which cannot be stored exactly.") from None
             data_type = canonical("int64")
-            attrs = {
-                key: value for key, value in attrs.items() if key not in ("units", "calendar", "_FillValue")
-            }
+            attrs = {key: value for key, value in attrs.items() if key not in ("units", "calendar", "_FillValue")}
         else:
             data, data_type = _text(name, values)
             attrs.pop("_FillValue", None)
-        if (
-            source.dtype.kind == "f"
-            and (fill := attrs.pop("_FillValue", None)) is not None
-            and not math.isnan(fill)
-        ):
+        if source.dtype.kind == "f" and (fill := attrs.pop("_FillValue", None)) is not None and not math.isnan(fill):
             attrs["_FillValue"] = float_attribute(fill)
         variable = Variable(
             dims=tuple(map(str, source.dims)),
@@ -198,9 +186,7 @@ class SegmentStager:
     def _times(self, variable: Variable, data: Any) -> Array:
         times = np.asarray(data)
         if times.dtype.kind not in "iuf":
-            raise IngestorError(
-                f"the coordinate {self._time_dim!r} holds {times.flat[0]!r}, not dates or numbers."
-            )
+            raise IngestorError(f"the coordinate {self._time_dim!r} holds {times.flat[0]!r}, not dates or numbers.")
         if (missing := times == NAT if variable.clock else ~np.isfinite(times)).any():
             raise IngestorError(f"step {np.argmax(missing)} of {self._time_dim!r} has no time.")
         return times
@@ -218,16 +204,12 @@ class SegmentStager:
 
     def _static(self, data: Any, layout: Layout) -> tuple[str, list[Fragment]]:
         values = np.atleast_1d(np.asarray(data)).astype(layout.dtype, copy=False)
-        raw = (
-            codec.pack(values, layout) if values.dtype.kind == "O" else np.ascontiguousarray(values).view("B")
-        )
+        raw = codec.pack(values, layout) if values.dtype.kind == "O" else np.ascontiguousarray(values).view("B")
         digest = hashlib.sha256(raw)
         digest.update(repr((layout.data_type, layout.clock, values.shape)).encode())
         key = digest.hexdigest()[:32], layout
         if key not in self._statics:
-            self._statics[key] = (
-                [self._writer.piece(values, layout, (0,) * values.ndim)] if values.size else []
-            )
+            self._statics[key] = [self._writer.piece(values, layout, (0,) * values.ndim)] if values.size else []
         return key[0], self._statics[key]
 
     def _steps(self, data: Any, layout: Layout, order: Array | None) -> Iterator[Fragment]:
@@ -241,9 +223,7 @@ class SegmentStager:
                 stop = min(start + rows, end)
                 wanted = slice(start, stop) if order is None else order[start:stop]
                 slab = (
-                    data
-                    if order is None and stop - start == steps
-                    else data[(slice(None),) * layout.axis + (wanted,)]
+                    data if order is None and stop - start == steps else data[(slice(None),) * layout.axis + (wanted,)]
                 )
                 values = np.moveaxis(np.asarray(slab), layout.axis, 0).astype(layout.dtype, copy=False)
                 cell: Shape = layout.block if start < whole else (len(values), *tile[1:])
@@ -262,16 +242,12 @@ def _text(name: str, values: Array) -> tuple[Array, str]:
             objects[missing] = kind()
             return objects, canonical(data_type)
     found = ", ".join(sorted(each.__name__ for each in kinds))
-    raise IngestorError(
-        f"the variable {name} holds {found} objects, which Zarr cannot store. Convert or drop it."
-    )
+    raise IngestorError(f"the variable {name} holds {found} objects, which Zarr cannot store. Convert or drop it.")
 
 
 def _coordinate_attributes(dataset: "xr.Dataset") -> dict[Any, str]:
     """The CF `coordinates` attribute of each variable that needs one, and under None the group's."""
-    auxiliary = {
-        name: set(dataset.variables[name].dims) for name in dataset.coords if name not in dataset.sizes
-    }
+    auxiliary = {name: set(dataset.variables[name].dims) for name in dataset.coords if name not in dataset.sizes}
     found: dict[Any, list[Any]] = {
         name: [other for other, dims in auxiliary.items() if dims <= set(variable.dims)]
         for name, variable in dataset.variables.items()

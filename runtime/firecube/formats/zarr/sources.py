@@ -33,9 +33,7 @@ class Source(ABC):
     def fragments(self, name: str, first_row: int, end_row: int) -> Iterable[Fragment]: ...
 
     def feed(self, name: str, runs: list[Run]) -> Feed:
-        needed = {
-            each.origin: each for row, _, count in runs for each in self.fragments(name, row, row + count)
-        }
+        needed = {each.origin: each for row, _, count in runs for each in self.fragments(name, row, row + count)}
         witness = self.witness(runs[0][0] if runs else None)
         fragments = list(needed.values())
         return Feed(
@@ -121,7 +119,5 @@ def tile_tasks(
             feed.model_copy(update={"fragments": [f for f in feed.fragments if overlap(origin, size, f)]})
             for feed in feeds
         ]
-        tasks.append(
-            Task(path=path, layout=layout, origin=origin, shape=size, feeds=own, write_empty=write_empty)
-        )
+        tasks.append(Task(path=path, layout=layout, origin=origin, shape=size, feeds=own, write_empty=write_empty))
     return tasks

@@ -59,12 +59,8 @@ def settle_static(
     return stage_whole(path, layout, best[0], staging, write_empty=True) if best and not stored else moves
 
 
-def _check_equal(
-    name: str, layout: Layout, values: Array, witness: Witness, known: Array, source: Witness
-) -> None:
+def _check_equal(name: str, layout: Layout, values: Array, witness: Witness, known: Array, source: Witness) -> None:
     if (different := differing_beyond_rounding(values, known)).any():
         at = np.unravel_index(np.argmax(different), different.shape)
         place = f"[{', '.join(map(str, at))}]" if layout.chunks else ""
-        raise witness.differs(
-            f"{name}{place}", show(values[at], layout.clock), source, show(known[at], layout.clock)
-        )
+        raise witness.differs(f"{name}{place}", show(values[at], layout.clock), source, show(known[at], layout.clock))

@@ -51,9 +51,7 @@ class StoredArray:
             attrs.pop("_FillValue", None)
         return Variable(
             dims=self.dims,
-            shape=tuple(
-                0 if dim == time_dim else n for dim, n in zip(self.dims, self.document["shape"], strict=True)
-            ),
+            shape=tuple(0 if dim == time_dim else n for dim, n in zip(self.dims, self.document["shape"], strict=True)),
             data_type=self.layout.data_type,
             attrs=attrs,
             clock=self.layout.clock,
@@ -66,9 +64,7 @@ class StoredArray:
         for start in range(first_row - first_row % block[0], min(end_row, rows), block[0]):
             for corner, shape in grid(self.extent[1:], block[1:]):
                 origin = (start, *corner)
-                yield Fragment(
-                    origin, (min(block[0], rows - start), *shape), self.layout.key(self.path, origin)
-                )
+                yield Fragment(origin, (min(block[0], rows - start), *shape), self.layout.key(self.path, origin))
 
     def read(self, target: Target) -> Array:
         """The whole array, checked against the ledger."""
@@ -110,12 +106,8 @@ def stored_arrays(hierarchy: Hierarchy, group: str, time_dim: str) -> dict[str, 
     for name, document in documents.items():
         path, dims = join(group, name), list(document.get("dimension_names") or ())
         if len(dims) != len(document["shape"]):
-            raise SchemaDriftError(
-                f"The stored array {path} has no dimension names. Ingest into a new target."
-            )
-        inherited = {
-            key: value for key, value in parents.get(name, {}).items() if key in ("units", "calendar")
-        }
+            raise SchemaDriftError(f"The stored array {path} has no dimension names. Ingest into a new target.")
+        inherited = {key: value for key, value in parents.get(name, {}).items() if key in ("units", "calendar")}
         clock = clock_of(inherited | document.get("attributes", {}))
         axis = dims.index(time_dim) if time_dim in dims else 0
         arrays[name] = StoredArray(path, document, Layout.read(path, document, axis, clock))
@@ -141,9 +133,7 @@ def stage_whole(
         origin = (corner[0] + first_row, *corner[1:])
         new, before = values[region(origin, shape)], old[region(origin, shape)]
         added = new[len(before) :]
-        if differing(new[: len(before)], before).any() or (
-            added.size and (write_empty or not layout.is_empty(added))
-        ):
+        if differing(new[: len(before)], before).any() or (added.size and (write_empty or not layout.is_empty(added))):
             key = layout.key(path, origin)
             previous = staging.store.read_if_present(key) if layout.shards and before.size else None
             moves.append(staging.put(codec.encode(new, layout, previous)).to(key))
