@@ -1,6 +1,53 @@
 """Helpers for plugins."""
 
+from typing import TYPE_CHECKING
+
+from firecube.helpers.absent import explain_absent
+from firecube.helpers.catalog import CatalogGroupInfo
+from firecube.helpers.cf_time import decode_time_array, encode_time_array
+from firecube.helpers.datasets import (
+    clean_netcdf_encoding,
+    normalize_string_vars,
+    prepare_netcdf_for_zarr,
+    rename_time_dim,
+)
+from firecube.helpers.hdf5 import materialize_hdf5_path, read_hdf5_array
+from firecube.helpers.resources import BatchResourceRegistry
+from firecube.helpers.uris import (
+    ensure_directory,
+    ensure_product_uri,
+    infer_target_protocol,
+    is_remote_target,
+    local_path_from_target,
+    parse_uri,
+    path_stats,
+)
+from firecube.helpers.zips import extract_all_from_zips
 from firecube.plugin.discovery import discover_input_files
 from firecube.storage.config import StorageConfig
 
-__all__ = ["StorageConfig", "discover_input_files"]
+__all__ = [
+    "BatchResourceRegistry",
+    "CatalogGroupInfo",
+    "StorageConfig",
+    "clean_netcdf_encoding",
+    "decode_time_array",
+    "discover_input_files",
+    "encode_time_array",
+    "ensure_directory",
+    "ensure_product_uri",
+    "extract_all_from_zips",
+    "infer_target_protocol",
+    "is_remote_target",
+    "local_path_from_target",
+    "materialize_hdf5_path",
+    "normalize_string_vars",
+    "parse_uri",
+    "path_stats",
+    "prepare_netcdf_for_zarr",
+    "read_hdf5_array",
+    "rename_time_dim",
+]
+
+if not TYPE_CHECKING:  # Checkers would take it to mean that every name exists.
+    __getattr__ = explain_absent(__name__)

@@ -1,5 +1,7 @@
 """Everything that a plugin is built from."""
 
+from typing import TYPE_CHECKING
+
 from firecube.errors import (
     ConfigurationError,
     FirecubeError,
@@ -10,8 +12,11 @@ from firecube.errors import (
     SchemaSizeMismatchError,
     StorageError,
 )
+from firecube.helpers.absent import explain_absent
+from firecube.helpers.catalog import CatalogGroupInfo
 from firecube.plugin.base import BaseIngestor
 from firecube.plugin.context import IngestContext, PluginContext, RuntimeIngestContext
+from firecube.plugin.files import LocalSourceFile, SourceFile
 from firecube.plugin.options import EngineConfig, PluginConfig, TemplateConfig, config_keys
 from firecube.plugin.registry import discover_ingestors, register_ingestor
 from firecube.plugin.results import (
@@ -32,6 +37,7 @@ from firecube.templates.zarr_config import ZarrTemplateConfig
 
 __all__ = [
     "BaseIngestor",
+    "CatalogGroupInfo",
     "ConfigurationError",
     "DatasetPart",
     "EngineConfig",
@@ -40,6 +46,7 @@ __all__ = [
     "IngestContext",
     "IngestResult",
     "IngestorError",
+    "LocalSourceFile",
     "ManifestError",
     "OutputPaths",
     "PipelineBatch",
@@ -54,6 +61,7 @@ __all__ = [
     "RuntimeIngestContext",
     "SchemaDriftError",
     "SchemaSizeMismatchError",
+    "SourceFile",
     "SpanCoverage",
     "StorageContext",
     "StorageError",
@@ -65,3 +73,6 @@ __all__ = [
     "merge_batch_metrics",
     "register_ingestor",
 ]
+
+if not TYPE_CHECKING:  # Checkers would take it to mean that every name exists.
+    __getattr__ = explain_absent(__name__)

@@ -16,7 +16,7 @@ from firecube.storage.place import Place
 from firecube.storage.store import Stat
 
 DEFAULT_SUFFIXES = (".zip", ".h5", ".nc", ".nc4", ".hdf", ".he5")
-_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _UNFINISHED = (".part", ".partial", ".crdownload", ".download", ".tmp", ".filepart")
 
 
@@ -63,6 +63,10 @@ class Search:
 _searches: list[Search] = []
 
 
+def current_search() -> Search:
+    return _searches[-1] if _searches else Search()
+
+
 @contextmanager
 def searching(search: Search) -> Iterator[None]:
     _searches.append(search)
@@ -88,7 +92,7 @@ def discover_input_files(
     """
     if not source:
         raise MissingSourceError("This plugin needs a source. Give --input-data, or spec.source in an IngestRun.")
-    search = _searches[-1] if _searches else Search()
+    search = current_search()
     search.listed = True
     place = Place.parse(os.fspath(source), storage_config or search.config)
     adding, excluding = split_filters([*_listed(preferred_globs), *search.filters])
@@ -168,4 +172,4 @@ def _looks_like_hdf5(path: str) -> bool:
     if path.lower().endswith(_UNFINISHED) or not os.path.isfile(path):
         return False
     with explained("read", path), open(path, "rb") as file:
-        return file.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE
+        return file.read(len(HDF5_SIGNATURE)) == HDF5_SIGNATURE

@@ -4,12 +4,43 @@ import os
 import shutil
 import tempfile
 import threading
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Protocol, runtime_checkable
 
 from firecube.errors import IngestorError
 from firecube.storage.config import StorageConfig
 from firecube.storage.place import Place, local_path
+
+
+@runtime_checkable
+class SourceFile(Protocol):
+    """An item that fetches itself, from wherever it is."""
+
+    @property
+    def uri(self) -> str: ...
+
+    def open(self) -> IO[bytes]: ...
+
+    def local_path(self) -> Path | None: ...
+
+
+@dataclass(frozen=True)
+class LocalSourceFile:
+    path: str | Path
+
+    def __str__(self) -> str:
+        return self.uri
+
+    @property
+    def uri(self) -> str:
+        return f"file://{self.local_path()}"
+
+    def open(self) -> IO[bytes]:
+        return self.local_path().open("rb")
+
+    def local_path(self) -> Path:
+        return Path(local_path(os.fspath(self.path)))
 
 
 class LocalFiles:

@@ -1,0 +1,11 @@
+"""Optional additions to a plugin."""
+
+from typing import TYPE_CHECKING
+
+from firecube.helpers.absent import explain_absent
+from firecube.plugin.duckdb_mixin import DuckDbMixin
+
+__all__ = ["DuckDbMixin"]
+
+if not TYPE_CHECKING:
+    __getattr__ = explain_absent(__name__)
