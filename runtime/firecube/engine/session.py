@@ -1,6 +1,5 @@
 """A run as one process sees it."""
 
-import dataclasses
 import functools
 import hashlib
 import sys
@@ -20,7 +19,7 @@ from firecube.plugin.base import BaseIngestor, check_hooks
 from firecube.plugin.context import PluginContext, RuntimeIngestContext
 from firecube.plugin.discovery import Search, searching
 from firecube.plugin.files import LocalFiles
-from firecube.plugin.options import EXPERIMENTAL, EngineConfig, config_keys, option_fields, parse_tiers
+from firecube.plugin.options import EXPERIMENTAL, EngineConfig, config_keys, default_of, option_fields, parse_tiers
 from firecube.plugin.telemetry import Telemetry
 from firecube.plugin.writer import ProductWriter, StorageContext
 from firecube.storage.local import explained
@@ -177,7 +176,7 @@ class Session:
     @functools.cached_property
     def scope(self) -> str:
         """Under what the ledger files items: the plugin, and those of its options that are not defaults."""
-        defaults = {each.name: _default(each) for each in option_fields(self.run.plugin.plugin_config_class)}
+        defaults = {each.name: default_of(each) for each in option_fields(self.run.plugin.plugin_config_class)}
         chosen = {
             key: value
             for key, value in self.supplied.items()
@@ -203,10 +202,6 @@ class Session:
                 for path in _source_files(module, self.run.plugin):
                     hashed.update(path.read_bytes())
         return hashed.hexdigest()[:16]
-
-
-def _default(option: dataclasses.Field[Any]) -> Any:
-    return option.default if option.default_factory is dataclasses.MISSING else option.default_factory()
 
 
 def _source_files(package: str, plugin: type) -> list[Path]:

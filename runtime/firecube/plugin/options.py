@@ -64,29 +64,53 @@ class TemplateConfig(Config):
 @dataclass
 class EngineConfig(Config):
     pipeline_workers: int | None = None
+    """Worker processes. Unless given: the cores, at most 8; 1 in a pod and for a plugin that writes for itself."""
     pipeline_batch_size: int = 10
+    """Items in one call of the plugin."""
     extract_workers: int = 4
+    """For plugins to read: threads that unpack archives."""
     upload_workers: int = 8
+    """S3 requests that one worker has in flight."""
     workspace: str | None = None
+    """Folder for downloads and scratch files, instead of the system's temporary one."""
     cleanup_workspace: bool = False
+    """Remove what the run put in `workspace`. A temporary one is always removed."""
     input_filters: list[str] | None = None
+    """As --input-filters: globs that add files, or exclude them after '!'."""
     include_patterns: list[str] | None = None
+    """Globs that add files to those that are discovered anyway."""
     settle_seconds: float = 0.0
+    """Leave files that are younger than this for a later run."""
     allow_empty_source: bool = True
+    """If false, finding no input is an error instead of a warning."""
     write_mode: Literal["staged", "direct"] = "staged"
+    """As --write-mode. Templates commit alike in both modes."""
     resume_existing: bool = False
+    """Keep a stored time step where the input has other values for it."""
     force_reingest: bool = False
+    """Read unchanged files again, and replace stored time steps that differ."""
     on_duplicate: Literal["refuse", "first", "last"] = "refuse"
+    """Which file wins when two in a run have different values for one time."""
     on_late: Literal["refuse", "insert"] = "refuse"
+    """What to do with a new time before the last stored one."""
     on_error: Literal["fail", "skip"] = "fail"
+    """With skip, bad files are left out and listed, and the rest is published."""
     incremental: bool = False
+    """For plugins to read, as ctx.incremental. Every run passes over unchanged files."""
     dry_run: bool = False
+    """As --dry-run: show what would be read, and write nothing."""
     no_progress: bool = False
+    """Show no progress bar."""
     skip_preflight: bool = False
+    """Needless: the first check of the storage is the run's own first request."""
     duckdb_persist_batches: bool = False
+    """DuckDbMixin: the run's batches share one database, in order, on one worker."""
     duckdb_threads: int | None = None
+    """DuckDbMixin: threads of each connection."""
     duckdb_memory_limit: str | None = None
+    """DuckDbMixin: memory of each connection, such as 2GB."""
     duckdb_max_temp_directory_size: str | None = None
+    """DuckDbMixin: disk that each connection may spill to, such as 20GB."""
 
     def __post_init__(self) -> None:
         for key, most in (
@@ -110,6 +134,10 @@ def option_fields(config_class: type | None) -> list[dataclasses.Field[Any]]:
     if config_class is None or not dataclasses.is_dataclass(config_class):
         return []
     return [field for field in dataclasses.fields(config_class) if field.init]
+
+
+def default_of(option: dataclasses.Field[Any]) -> Any:
+    return option.default if option.default_factory is dataclasses.MISSING else option.default_factory()
 
 
 def option_types(config_class: type) -> dict[str, Any]:

@@ -29,17 +29,29 @@ SETTINGS = {
 @dataclass
 class ZarrTemplateConfig(TemplateConfig):
     zarr_chunk_shape: dict[str, int] | None = None
+    """Chunk size by dimension, such as {"time": 24}. Unless given, chunks hold about 1 to 16 MB."""
     zarr_sharding: bool = False
+    """Store several chunks in each object."""
     zarr_shard_shape: dict[str, int] | None = None
+    """Shard size by dimension, in multiples of the chunk size."""
     zarr_compression: bool = True
+    """If false, store data variables uncompressed."""
     zarr_codecs: list[dict[str, Any]] | None = None
+    """Compressors, such as [{"name": "zstd", "configuration": {"level": 5}}]."""
     zarr_consolidate: bool = False
+    """Needless: metadata is always consolidated."""
     zarr_time_encoding: str | None = None
+    """Cannot be set: times are always stored exactly."""
     zarr_async_concurrency: int = 10
+    """Needless: upload_workers sets how many requests are in flight."""
     zarr_write_empty_chunks: bool = False
+    """Also store chunks that hold only the fill value."""
     dask_scheduler: Literal["synchronous", "single-threaded", "sync", "threads", "processes"] | None = None
+    """How lazy data is computed in a worker. Unless given, on one thread."""
     dask_write_threads: int = 0
+    """Threads that compute lazy data in a worker."""
     zarr_region_write_concurrency: int = 1
+    """Needless: pipeline_workers sets how many regions are written at once."""
 
     def __post_init__(self) -> None:
         chunking_of(self.settings())

@@ -1,0 +1,1 @@
+"""What `firecube plugins create` writes."""
