@@ -17,7 +17,7 @@ _MAX_VALUES = 100_000
 class _Loader(yaml.SafeLoader):
     """As kubectl reads it: dates and 12:30 stay text. A key given twice is refused."""
 
-    yaml_implicit_resolvers: ClassVar[Any] = {  # type: ignore[misc]
+    yaml_implicit_resolvers: ClassVar[Any] = {
         first: [(tag, pattern) for tag, pattern in resolvers if not tag.endswith(":timestamp")]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }

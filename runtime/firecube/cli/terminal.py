@@ -88,15 +88,16 @@ def dry_run_summary(result: dict[str, Any]) -> str:
     to_read = [batch for batch in batches if not batch["staged"]]
     files = sum(len(batch["items"]) for batch in to_read)
     lines = [f"Would read {counted(files, 'file')} in {counted(len(to_read), 'batch')}."]
-    for batch in to_read[:_LISTED]:
-        lines.append(f"  {batch['index']:>4}  " + ", ".join(name.rpartition("/")[2] for name in batch["items"]))
+    lines += [
+        f"  {batch['index']:>4}  " + ", ".join(name.rpartition("/")[2] for name in batch["items"])
+        for batch in to_read[:_LISTED]
+    ]
     if len(to_read) > _LISTED:
         lines.append("  ... (pipe the output to get every name, as JSON)")
-    for number, what in (
-        (len(batches) - len(to_read), "batch"),
-        (len(result["unchanged"]), "unchanged file"),
-        (len(result["unsettled"]), "young file"),
+    for number, noun, text in (
+        (len(batches) - len(to_read), "batch", "Would keep {} already staged."),
+        (len(result["unchanged"]), "unchanged file", "Would pass over {}."),
+        (len(result["unsettled"]), "file", "Would leave {} to settle."),
     ):
-        verb = "keep" if what == "batch" else "pass over"
-        lines += [f"Would {verb} {counted(number, what)}{' already staged' * (what == 'batch')}."] if number else []
+        lines += [text.format(counted(number, noun))] if number else []
     return "\n".join([*lines, *result["warnings"], "Nothing was written."])

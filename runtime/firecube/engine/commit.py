@@ -74,7 +74,7 @@ def commit(session: Session, plan_id: str, *, max_slices: int, inline_bytes: int
 def assemble(session: Session, plan_id: str, index: int) -> None:
     """Carry out one slice of a stored draft's tasks."""
     plan = session.load_plan(plan_id)
-    draft = plan and Draft.load(session.store, _draft_key(plan))
+    draft = Draft.load(session.store, _draft_key(plan)) if plan else None
     if plan is None or draft is None or session.store.stat(_assembled_key(plan, index)):
         return
     try:

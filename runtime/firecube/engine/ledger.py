@@ -147,13 +147,12 @@ class Ledger:
 def _voided(draft: Draft) -> dict[str, dict[str, Callable[[str], bool]]]:
     """For each table, the columns and the values that mark a row as no longer true."""
     voided: dict[str, dict[str, Callable[[str], bool]]] = {name: {} for name in _COLUMNS}
+    if incomplete := {*draft.created, *draft.reopened}:
+        voided["items"]["outputs"] = lambda outputs: not incomplete.isdisjoint(json.loads(outputs))
     if created := set(draft.created):
         below = tuple(f"{output}/" for output in created)
-        voided["items"]["outputs"] = lambda outputs: not created.isdisjoint(json.loads(outputs))
         voided["objects"]["key"] = lambda key: key in created or key.startswith(below)
         voided["origins"]["output"] = created.__contains__
-    if draft.withdrawn_run:
-        voided["items"]["run_id"] = voided["origins"]["run_id"] = draft.withdrawn_run.__eq__
     return voided
 
 

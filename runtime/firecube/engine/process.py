@@ -114,9 +114,9 @@ def _checked(result: object) -> PipelineResult:
 def _publish_own_output(session: Session, result: PipelineResult, staging: BatchStaging) -> None:
     primary = str(result.outputs.primary or "")
     in_workspace = Path(primary.removeprefix("file://")).is_relative_to(str(session.ctx.temp_root))
-    if primary and not result.metrics.storage_handled:
-        if in_workspace or session.supplied.get("write_mode") == "staged":
-            session.uploads.publish(primary)
+    staged = in_workspace or session.supplied.get("write_mode") == "staged"
+    if primary and staged and not result.metrics.storage_handled:
+        session.uploads.publish(primary)
     if session.format.surviving(session.store, {WHOLE_TARGET}):
         staging.outputs.add(WHOLE_TARGET)
     rows = result.metrics.get("rows_processed") or getattr(result.metrics.pipeline, "rows_processed", None)

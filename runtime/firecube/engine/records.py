@@ -225,8 +225,8 @@ class Draft(Record):
     """Moved last, one list after another."""
     created: list[str] = Field(default_factory=list)
     """Outputs that start from nothing: what the ledger says about them is void."""
-    withdrawn_run: str | None = None
-    """A run whose data this commit takes out, so that its items must be read again."""
+    reopened: list[str] = Field(default_factory=list)
+    """Outputs that lose data, so that their items must be read again."""
     origins: list[Origin] = Field(default_factory=list)
     time_range: tuple[str, str] | None = None
     metrics: dict[str, Any] = Field(default_factory=dict)

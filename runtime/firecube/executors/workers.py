@@ -172,6 +172,7 @@ def _serve(connection: Connection, run: Run, scratch: Path, log_style: logs.Styl
         logs.configure(log_style)
     with ExitStack() as stack, suppress(EOFError):
         session = None
+        reply: tuple[Any, Any]
         while True:
             function, args, kwargs = connection.recv()
             try:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from firecube.engine.format import Template
 from firecube.engine.staging import BatchStaging
 from firecube.errors import ConfigurationError, FirecubeError, StorageError
-from firecube.formats.zarr.format import AppendedZarr
+from firecube.formats.zarr.append import AppendedZarr
 from firecube.formats.zarr.hierarchy import Hierarchy, checked_path
 from firecube.formats.zarr.layout import Layout
 from firecube.formats.zarr.segments import SegmentStager
@@ -62,7 +62,7 @@ class GenericZarrIngestor(Template):
             stager = SegmentStager(staging, path, self.time_dim_name, chunking, self._layouts(path, staging))
             for dataset, part in _datasets(self.build_dataset(group, list(batch.items), ctx)):
                 with self.write_lock, _dask_settings(settings):
-                    steps = stager.stage(dataset, part and self._sources(part, staging))
+                    steps = stager.stage(dataset, self._sources(part, staging) if part else None)
                 staging.time_steps += steps
                 staging.outputs |= {path} if steps else set()
             stager.finish()

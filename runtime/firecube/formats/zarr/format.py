@@ -1,18 +1,14 @@
 """Zarr as the engine sees it."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from firecube.engine.format import Format, StagedBatch, Target
-from firecube.engine.records import Draft, Move
+from firecube.engine.format import Format, Target
+from firecube.engine.records import Move
 from firecube.engine.staging import Staging
 from firecube.errors import ConfigurationError
 from firecube.formats.zarr import assembly
-from firecube.formats.zarr.group import GroupCommit
 from firecube.formats.zarr.hierarchy import Hierarchy
-from firecube.formats.zarr.segments import Segment
-from firecube.formats.zarr.sources import Staged
 from firecube.storage.store import Store
 
 
@@ -32,19 +28,3 @@ class ZarrFormat(Format):
 
     def assemble(self, tasks: Sequence[Any], staging: Staging) -> list[Move]:
         return assembly.assemble(tasks, staging)
-
-
-class AppendedZarr(ZarrFormat):
-    commit_options = frozenset({"on_duplicate", "on_late"})
-
-    def draft(self, target: Target, batches: Sequence[StagedBatch], staging: Staging) -> Draft:
-        groups: dict[str, list[Staged]] = defaultdict(list)
-        for batch in batches:
-            for segment in map(Segment.model_validate, batch.receipt.parts):
-                groups[segment.group].append(Staged(batch, segment))
-            batch.receipt.parts.clear()  # With many batches, this copy would double the commit's memory.
-        draft, hierarchy = Draft(), Hierarchy(target.store)
-        for group, sources in sorted(groups.items()):
-            GroupCommit(group, sources, target, hierarchy, staging, self.plugin.engine_config, draft).add_to_draft()
-        draft.metadata = hierarchy.stage(staging)
-        return draft

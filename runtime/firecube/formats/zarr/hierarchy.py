@@ -5,7 +5,7 @@ import json
 from firecube.engine.records import Move
 from firecube.engine.staging import Staging
 from firecube.errors import ConfigurationError, DamagedDataError
-from firecube.formats.zarr.layout import Document
+from firecube.formats.zarr.layout import Document, canonical
 from firecube.storage.store import Store, is_key
 
 METADATA = "zarr.json"
@@ -78,18 +78,20 @@ class Hierarchy:
                 found |= {join(name, below): each for below, each in self.descendants(join(path, name)).items()}
         return found
 
+    def committed_arrays(self, path: str) -> set[str]:
+        """The arrays that a group had after its last commit."""
+        listed = ((self.node(path) or {}).get("consolidated_metadata") or {}).get("metadata", {})
+        return {name for name, each in listed.items() if "/" not in name and each["node_type"] == "array"}
+
     def is_whole(self, path: str) -> bool:
-        """Whether a group still has every member that its last commit gave it."""
-        group = self.node(path)
-        listed = ((group or {}).get("consolidated_metadata") or {}).get("metadata", {})
-        arrays = {name for name, each in listed.items() if "/" not in name and each["node_type"] == "array"}
-        return group is not None and arrays <= self.names(path)
+        """Whether nobody has deleted the group or one of its arrays."""
+        return self.node(path) is not None and self.committed_arrays(path) <= self.names(path)
 
     def set_group(self, path: str, attributes: dict[str, object]) -> None:
         self.set(path, {"zarr_format": 3, "node_type": "group", "attributes": attributes})
 
     def set(self, path: str, document: Document) -> None:
-        if json.dumps(document, sort_keys=True) == json.dumps(self.node(path), sort_keys=True):
+        if canonical(document) == canonical(self.node(path)) and self.node(""):
             return
         self._documents[path] = document
         self._changed.add(path)

@@ -150,7 +150,7 @@ def _check(name: str, own: Variable, witness: Witness, known: Variable, source: 
     else:
         units = own.attrs.get("units"), known.attrs.get("units")
         compare("unit", *units, same_unit(*(str(each or "") for each in units)))
-    keys = _MEANING
+    keys: tuple[str, ...] = _MEANING
     if "grid_mapping_name" in own.attrs:  # Its numbers define the projection.
         keys += tuple(key for key, value in (known.attrs | own.attrs).items() if not isinstance(value, str))
     for key in keys:

@@ -30,6 +30,7 @@ from firecube.formats.zarr.layout import (
     float_attribute,
     grid,
     region,
+    time_first,
 )
 from firecube.formats.zarr.schema import STATE, Schema, Variable
 
@@ -214,7 +215,7 @@ class SegmentStager:
 
     def _steps(self, data: Any, layout: Layout, order: Array | None) -> Iterator[Fragment]:
         """Whole blocks on the guess that the segment starts at a block's edge; the rest as pieces."""
-        steps, *extent = (data.shape[layout.axis], *data.shape[: layout.axis], *data.shape[layout.axis + 1 :])
+        steps, *extent = time_first(data.shape, layout.axis)
         length, tile = layout.block[0], layout.tile(extent)
         whole = steps - steps % length
         fitting = max(1, TILE_BYTES // max(1, layout.nbytes(extent)))

@@ -81,7 +81,7 @@ class Staged(Source):
     @property
     def positions(self) -> Array:
         # ANY_ITEM, being -1, picks the appended entry.
-        return np.array([*self.batch.positions, min(self.batch.positions)])[self.items]
+        return np.take([*self.batch.positions, min(self.batch.positions)], self.items)
 
     def files(self, item: int) -> list[str]:
         items = self.batch.receipt.items

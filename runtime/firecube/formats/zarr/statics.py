@@ -1,7 +1,5 @@
 """Variables without a time dimension: compared with each other and the cube, then written once."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from firecube.engine.format import Target
@@ -11,26 +9,18 @@ from firecube.errors import DamagedDataError
 from firecube.formats.zarr.assembly import fitted
 from firecube.formats.zarr.clock import Array, show
 from firecube.formats.zarr.fragments import Reader
+from firecube.formats.zarr.frame import Frame
 from firecube.formats.zarr.layout import Layout
 from firecube.formats.zarr.schema import Witness
 from firecube.formats.zarr.sources import CUBE, Staged
-from firecube.formats.zarr.stored import StoredArray, stage_whole
+from firecube.formats.zarr.stored import stage_whole
 from firecube.formats.zarr.values import differing_beyond_rounding, is_single_precision
 
 
-def settle_static(
-    path: str,
-    layout: Layout,
-    sources: Sequence[Staged],
-    stored: StoredArray | None,
-    target: Target,
-    staging: Staging,
-    *,
-    may_restore: bool,
-) -> list[Move]:
-    name = path.rpartition("/")[2]
+def settle_static(frame: Frame, name: str, target: Target, staging: Staging, *, may_restore: bool) -> list[Move]:
+    path, layout, stored = frame.path(name), frame.layouts[name], frame.cube.arrays.get(name)
     variants: dict[str, Staged] = {}
-    for source in sources:
+    for source in frame.sources:
         if source.segment.fragments.get(name):
             variants.setdefault(source.segment.digests[name], source)
     reader = Reader(target.store)

@@ -94,7 +94,8 @@ class StoredArray:
         return moves or None
 
 
-def stored_arrays(hierarchy: Hierarchy, group: str, time_dim: str) -> dict[str, StoredArray]:
+def stored_arrays(hierarchy: Hierarchy, group: str, time_dim: str, *, named: bool = True) -> dict[str, StoredArray]:
+    """`named` insists on dimension names, without which nothing can be appended."""
     documents = hierarchy.arrays(group)
     # By the CF conventions, bounds have their coordinate's units.
     parents = {
@@ -105,7 +106,7 @@ def stored_arrays(hierarchy: Hierarchy, group: str, time_dim: str) -> dict[str, 
     arrays = {}
     for name, document in documents.items():
         path, dims = join(group, name), list(document.get("dimension_names") or ())
-        if len(dims) != len(document["shape"]):
+        if named and len(dims) != len(document["shape"]):
             raise SchemaDriftError(f"The stored array {path} has no dimension names. Ingest into a new target.")
         inherited = {key: value for key, value in parents.get(name, {}).items() if key in ("units", "calendar")}
         clock = clock_of(inherited | document.get("attributes", {}))

@@ -3,6 +3,7 @@
 import functools
 import math
 import warnings
+from typing import Any
 
 _NO_UNIT = {"", "1", "-", "none", "unitless", "dimensionless"}
 
@@ -15,7 +16,7 @@ def same_unit(left: str, right: str) -> bool:
     with warnings.catch_warnings(action="ignore"):
         from cf_xarray.units import units  # pint, taught the CF spellings; it takes a second to load
 
-        def parse(text: str) -> object:
+        def parse(text: str) -> Any:
             # Case matters in symbols (mm, Mm), but not in names (Kelvin).
             return units.Unit(text if text in units or not text.istitle() or len(text) < 5 else text.lower())
 
