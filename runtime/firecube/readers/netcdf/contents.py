@@ -1,0 +1,126 @@
+"""What a file's group holds, and which of it is wanted. No values are read here."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import netCDF4
+
+from firecube.ingestor.api import IngestorError
+from firecube.readers.netcdf.config import NetcdfConfig
+from firecube.readers.netcdf.opening import OpenFile
+
+BOUNDS = ("bounds", "climatology")
+_REFERENCES = ("coordinates", "grid_mapping", "cell_measures", "formula_terms", *BOUNDS)
+_LISTED = 20
+
+
+@dataclass
+class Field:
+    """A variable as its file describes it."""
+
+    source: "netCDF4.Variable[Any]"
+    dims: tuple[str, ...]
+    attrs: dict[str, Any]
+
+    def named_in(self, *keys: str) -> list[str]:
+        """The variables that these attributes refer to. CF lets them give a path, or a label before a colon."""
+        words = (word for key in keys if key in self.attrs for word in str(self.attrs[key]).split())
+        return [word.rpartition("/")[2].removesuffix(":") for word in words]
+
+
+@dataclass
+class Contents:
+    fields: dict[str, Field]
+    """The group's own variables and those it inherits, less the dropped ones."""
+    own: list[str]
+    wanted: list[str]
+    sizes: dict[str, int]
+    attrs: dict[str, Any]
+
+    def with_references(self, names: Iterable[str]) -> dict[str, Field]:
+        """These variables, and the coordinates, bounds and grid mappings that they need."""
+        needed, waiting = set(), list(names)
+        while waiting:
+            if (name := waiting.pop()) not in needed and (field := self.fields.get(name)):
+                needed.add(name)
+                waiting += [*field.dims, *field.named_in(*_REFERENCES)]
+        return {name: field for name, field in self.fields.items() if name in needed}
+
+    def named_in(self, *keys: str) -> set[str]:
+        return {name for field in self.fields.values() for name in field.named_in(*keys)}
+
+    @property
+    def coordinates(self) -> set[str]:
+        listed = str(self.attrs.get("coordinates", "")).split()
+        return self.fields.keys() & {*self.sizes, *self.named_in("coordinates"), *listed}
+
+
+def contents_of(file: OpenFile, config: NetcdfConfig) -> Contents:
+    lineage = _lineage(file.root, config.source_group or "")
+    group, dropped = lineage[-1], config.drop_variables or ()
+    for name, problem in file.unreadable(group).items():
+        if name not in dropped and (config.variables is None or name in config.variables):
+            raise IngestorError(f"the variable {name} {problem}. Leave it out with drop_variables={name}.")
+    contents = Contents({}, [name for name in group.variables if name not in dropped], [], {}, {})
+    for each in lineage:
+        # A group's dimension hides a parent's of the same name, and with it the parent's variables along that.
+        hidden = each.dimensions.keys()
+        contents.fields = {name: field for name, field in contents.fields.items() if hidden.isdisjoint(field.dims)}
+        for name, variable in each.variables.items():
+            if name not in dropped:
+                contents.fields[name] = Field(variable, variable.dimensions, variable.__dict__)
+        contents.sizes |= {name: len(dimension) for name, dimension in each.dimensions.items()}
+        contents.attrs |= each.__dict__
+    if not config.variables:
+        _check_nothing_is_missed(group, contents, is_chosen=config.source_group is not None)
+    for name in config.variables or ():
+        if name not in contents.fields:
+            raise IngestorError(f"{absent('variable', name, contents.fields)}{_elsewhere(file.root, name)}")
+    contents.wanted = config.variables or contents.own
+    return contents
+
+
+def absent(kind: str, name: str, present: Mapping[str, Any]) -> str:
+    nearest = difflib.get_close_matches(name, present, n=1)
+    hint = f"Did you mean {nearest[0]}?" if nearest else f"It has: {listing(present)}."
+    return f"the file has no {kind} {name!r}. {hint}"
+
+
+def listing(names: Iterable[str]) -> str:
+    every = list(names)
+    return ", ".join(every[:_LISTED] + ["..."] * (len(every) > _LISTED)) or "none"
+
+
+def _lineage(root: netCDF4.Dataset, path: str) -> list[netCDF4.Dataset]:
+    lineage = [root]
+    for name in filter(None, path.split("/")):
+        if name not in lineage[-1].groups:
+            known = listing(group.path for group in _below(root))
+            raise IngestorError(f"the file has no group {path!r}. Set source_group to one of its groups: {known}.")
+        lineage.append(lineage[-1].groups[name])
+    return lineage
+
+
+def _below(group: netCDF4.Dataset) -> Iterator[netCDF4.Dataset]:
+    for child in group.groups.values():
+        yield child
+        yield from _below(child)
+
+
+def _check_nothing_is_missed(group: netCDF4.Dataset, contents: Contents, *, is_chosen: bool) -> None:
+    others = [each.path for each in _below(group) if each.variables]
+    has_data = set(contents.own) - contents.sizes.keys() - contents.named_in(*BOUNDS)
+    if others and not (is_chosen and has_data):
+        own = "; source_group=/ reads only the variables outside them" if has_data else ""
+        raise IngestorError(
+            f"the file has variables in the groups {listing(others)}. Choose one with source_group{own}."
+        )
+    if not contents.own:
+        raise IngestorError("the file has no variables to read. Fetch it again, or leave it out with an input filter.")
+
+
+def _elsewhere(root: netCDF4.Dataset, name: str) -> str:
+    holders = [group.path for group in _below(root) if name in group.variables]
+    return f" source_group={holders[0]} has it." if holders else ""

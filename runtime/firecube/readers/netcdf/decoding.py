@@ -1,0 +1,149 @@
+"""A file's values and attributes as xarray decodes them.
+
+Files are read with netCDF4 and only decoded by xarray, because opening them through xarray costs several times
+as much. Each file is decoded alone: how xarray rounds and types a date depends on the other dates in its array.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import netCDF4
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+from xarray.backends import BackendArray
+from xarray.coding.strings import create_vlen_dtype
+from xarray.conventions import decode_cf_variables
+from xarray.core import indexing
+
+from firecube.ingestor.api import ConfigurationError, IngestorError
+from firecube.readers.netcdf.contents import Field
+from firecube.readers.netcdf.opening import cause
+
+_VALID = ("valid_range", "valid_min", "valid_max")
+_OF_ONE_FILE = ("actual_range", "_ChunkSizes", "least_significant_digit")
+
+
+def stored_bytes(field: Field, sizes: Mapping[str, int]) -> int:
+    return math.prod(sizes[dim] for dim in field.dims) * int(getattr(field.source.dtype, "itemsize", 64))
+
+
+def decode(fields: Mapping[str, Field], time_dim: str | None, *, lazily: bool) -> dict[str, xr.Variable]:
+    """With `lazily`, numbers along `time_dim` stay in the file until they are asked for."""
+    stays = {name for name, field in fields.items() if lazily and time_dim in field.dims and _is_plain_numbers(field)}
+    raw = {name: _raw(name, field, time_dim if name in stays else None) for name, field in fields.items()}
+    try:
+        decoded = _decoded(raw, stays)
+    except (ValueError, TypeError, OverflowError, LookupError, AttributeError):
+        decoded = {name: _decoded_alone(name, raw, stays) for name in raw}
+    for name, variable in decoded.items():
+        if "units" in variable.encoding and variable.dtype.kind != "m":
+            _check_missing_dates(name, raw[name].values, variable)
+        variable.attrs = _lasting_attributes(variable)
+        variable.encoding = {}
+    return decoded
+
+
+def _is_plain_numbers(field: Field) -> bool:
+    datatype = field.source.datatype
+    return isinstance(datatype, np.dtype) and datatype.kind in "iuf" and "since" not in str(field.attrs.get("units"))
+
+
+def _raw(name: str, field: Field, lazy_dim: str | None) -> xr.Variable:
+    source, attrs = field.source, dict(field.attrs)
+    if len(set(field.dims)) < len(field.dims):
+        raise IngestorError(
+            f"the variable {name} uses a dimension twice ({', '.join(field.dims)}), which xarray cannot work with. "
+            f"Leave it out with drop_variables={name}."
+        )
+    if isinstance(source.datatype, netCDF4.EnumType):
+        meanings = source.datatype.enum_dict
+        attrs = {"flag_values": np.array(list(meanings.values())), "flag_meanings": " ".join(meanings)} | attrs
+    if source.dtype == "S1" and "_FillValue" in attrs:
+        attrs["_FillValue"] = np.bytes_(attrs["_FillValue"])
+    if lazy_dim:
+        _cache_one_row_of_chunks(source, field.dims.index(lazy_dim))
+        return xr.Variable(field.dims, indexing.LazilyIndexedArray(_InFile(name, source)), attrs)
+    return xr.Variable(field.dims, _read(name, source, ...), attrs, fastpath=bool(field.dims))
+
+
+def _read(name: str, source: "netCDF4.Variable[Any]", key: Any) -> NDArray[Any]:
+    try:
+        values = source[key]
+    except (RuntimeError, OSError, ValueError) as error:
+        raise IngestorError(f"the values of {name} cannot be read ({cause(error)}). Fetch the file again.") from None
+    return np.asarray(values, create_vlen_dtype(str) if source.dtype is str else None)  # type: ignore[no-untyped-call]
+
+
+class _InFile(BackendArray):
+    def __init__(self, name: str, source: "netCDF4.Variable[Any]") -> None:
+        self._name, self._source, self._root = name, source, source.group()
+        while self._root.parent is not None:
+            self._root = self._root.parent
+        self.shape, self.dtype = source.shape, source.dtype
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        if not self._root.isopen():  # The library gives a closed file's number to the next, and would read that.
+            raise ConfigurationError("The netcdf plugin's parts must be used, or loaded, before the next is asked for.")
+        support = indexing.IndexingSupport.OUTER
+        return indexing.explicit_indexing_adapter(
+            key, self.shape, support, lambda at: _read(self._name, self._source, at)
+        )
+
+
+def _cache_one_row_of_chunks(source: "netCDF4.Variable[Any]", axis: int) -> None:
+    """Steps are read a slab at a time, and a chunk that spans many slabs would be decompressed for each."""
+    if isinstance(chunks := source.chunking(), list):
+        count = math.prod(-(-size // chunks[at]) for at, size in enumerate(source.shape) if at != axis)
+        row = count * math.prod(chunks) * source.dtype.itemsize
+        source.set_var_chunk_cache(size=row if chunks[axis] > 1 else 0, nelems=10 * count + 1)
+
+
+def _decoded(raw: Mapping[str, xr.Variable], stays: set[str], drop: Any = None) -> dict[str, xr.Variable]:
+    variables = decode_cf_variables(raw, {}, decode_coords=False, drop_variables=drop)[0]
+    return {str(name): each if name in stays else _loaded(each) for name, each in variables.items()}
+
+
+def _loaded(variable: xr.Variable) -> xr.Variable:
+    return xr.Variable(variable.dims, variable.values, variable.attrs, variable.encoding, fastpath=bool(variable.dims))
+
+
+def _decoded_alone(name: str, raw: Mapping[str, xr.Variable], stays: set[str]) -> xr.Variable:
+    """Only to name the variable that fails."""
+    try:
+        return _decoded(raw, stays, drop=raw.keys() - {name})[name]
+    except (ValueError, TypeError, OverflowError, LookupError, AttributeError) as error:
+        units = raw[name].attrs.get("units")
+        what = f"as dates in {units!r}" if "since" in str(units) else "by its attributes"
+        raise IngestorError(
+            f"the variable {name} cannot be decoded {what} ({error.__cause__ or error}). Correct the file, or leave "
+            f"it out with drop_variables={name}; time_from can take the time from elsewhere."
+        ) from None
+
+
+def _check_missing_dates(name: str, raw: NDArray[Any], dates: xr.Variable) -> None:
+    """cftime has no missing date, and xarray puts the epoch in its place."""
+    missing = raw != raw
+    for key in ("_FillValue", "missing_value"):
+        if key in dates.encoding:
+            missing |= np.isin(raw, dates.encoding[key])
+    if missing.any() and not (dates.dtype.kind == "M" and np.isnat(dates.values[missing]).all()):
+        raise IngestorError(
+            f"the variable {name} has missing dates, which xarray cannot represent with its calendar and epoch. "
+            f"Correct the file, or leave it out with drop_variables={name}."
+        )
+
+
+def _lasting_attributes(variable: xr.Variable) -> dict[str, Any]:
+    """Those that hold for decoded values, and for other files' values too."""
+    encoding = variable.encoding
+    in_other_units = not encoding.keys().isdisjoint(("scale_factor", "add_offset", "units"))
+    gone = ("coordinates", *_OF_ONE_FILE, *(_VALID if in_other_units else ()))
+    attrs = {key: value for key, value in variable.attrs.items() if key not in gone}
+    if kind := {"true": "u", "false": "i"}.get(str(encoding.get("_Unsigned"))):
+        stored = np.dtype(encoding["dtype"])
+        for key in (*_VALID, "flag_values", "flag_masks"):
+            if stored.kind in "iu" and np.asarray(attrs.get(key)).dtype.kind in "iu":
+                attrs[key] = np.asarray(attrs[key]).astype(f"{kind}{stored.itemsize}")
+    return attrs

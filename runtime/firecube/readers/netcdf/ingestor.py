@@ -1,0 +1,48 @@
+"""The plugin class."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from firecube.ingestor.api import DatasetPart, GenericZarrIngestor, IngestorError, PluginContext, register_ingestor
+from firecube.readers.netcdf.archives import SUFFIXES, unpacked
+from firecube.readers.netcdf.config import NetcdfConfig
+from firecube.readers.netcdf.granules import Granule, read_granule
+from firecube.readers.netcdf.merging import merged
+from firecube.readers.netcdf.opening import opened
+from firecube.readers.netcdf.time_axis import TIME
+
+
+@register_ingestor("netcdf")
+class NetcdfIngestor(GenericZarrIngestor):
+    """NetCDF and HDF5 files, plain, compressed or zipped, stacked along time."""
+
+    PRODUCT_NAME = "netcdf"
+    time_dim_name = TIME
+    source_suffixes = SUFFIXES
+    plugin_config_class = NetcdfConfig
+
+    def build_dataset(self, group: str, items: list[Any], ctx: PluginContext) -> Iterator[DatasetPart]:
+        """A large file's part reads from the open file, so use each part before asking for the next."""
+        return merged((item, granule) for item in items for granule in self._granules(item, ctx))
+
+    def _granules(self, item: Any, ctx: PluginContext) -> Iterator[Granule]:
+        config: NetcdfConfig = self.plugin_config or NetcdfConfig()
+        first: tuple[str | None, set[str]] | None = None
+        with closing(unpacked(ctx.materialize(item), config.zip_members, ctx.temp_root)) as files:
+            for path, member in files:
+                names = [f"{item}/{member}", str(item)] if member else [str(item)]
+                try:
+                    with opened(path) as file:
+                        granule = read_granule(file, names, config)
+                        first = first or (member, set(granule.variables))
+                        if odd := first[1] ^ granule.variables.keys():
+                            raise IngestorError(
+                                f"its variables differ from those of {first[0]} ({', '.join(sorted(odd))}). "
+                                "Choose one kind of file with zip_members=PATTERN."
+                            )
+                        yield granule
+                except IngestorError as error:
+                    if member is None:
+                        raise
+                    raise IngestorError(f"{member} in the archive: {error}") from error

@@ -1,0 +1,92 @@
+"""Opening a plain file, or saying what it is instead."""
+
+import errno
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import netCDF4
+
+from firecube.ingestor.api import IngestorError, StorageError
+from firecube.readers.netcdf import classic
+
+_HDF5 = b"\x89HDF\r\n\x1a\n"
+_OTHER_FORMATS = {
+    rb"\Z": "the file is empty. Fetch it again",
+    rb"(?is)(\xef\xbb\xbf)?\s*<(?=.*(html|head|body))": "the file is an HTML page, as a failed download leaves. Fetch it again",
+    rb"(\xef\xbb\xbf)?\s*[<{]": "the file is XML or JSON text, as a failed download leaves. Fetch it again",
+    rb"version https://git-lfs": "the file is a Git LFS pointer. Fetch its content with `git lfs pull`",
+    rb"\x0e\x03\x13\x01": "the file is HDF4, which this plugin does not read. Convert it to NetCDF",
+    rb"GRIB": "the file is GRIB, which this plugin does not read. Convert it to NetCDF",
+    rb"PK\x03\x04|\x1f\x8b|BZh": "the file is an archive inside an archive. Unpack the outer one",
+}
+_SKIPPED = re.compile(r"variable '(.*)' has unsupported")
+_OF_THE_FILE = (errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.ELOOP)
+
+
+@dataclass
+class OpenFile:
+    root: netCDF4.Dataset
+    path: Path
+    skipped: list[str]
+    """Variables, of any group, whose types the library does not know."""
+
+    def unreadable(self, group: netCDF4.Dataset) -> dict[str, str]:
+        """The group's variables that the library would pass over or read wrongly, and why."""
+        if not self.skipped and (self.root.disk_format != "HDF5" or hasattr(self.root, "_NCProperties")):
+            return {}
+        import h5py  # Files that a NetCDF library wrote do without it.
+
+        found = {}
+        with h5py.File(self.path) as file:
+            for name, node in file[group.path].items():
+                if not isinstance(node, h5py.Dataset):
+                    continue
+                if node.is_virtual or node.external:
+                    found[name] = "keeps its values in other files"
+                elif name.removeprefix("_nc4_non_coord_") not in group.variables and not node.is_scale:
+                    found[name] = "has a type that NetCDF cannot read"
+        return found
+
+
+def first_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb", buffering=0) as file:
+            return file.read(512)
+    except OSError as error:
+        if error.errno in _OF_THE_FILE:
+            raise IngestorError(f"the file cannot be opened: {error.strerror}.") from None
+        raise StorageError(f"Cannot read {path.name}: {error.strerror}. Run the same command again.") from None
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[OpenFile]:
+    start = first_bytes(path)
+    if start.startswith(classic.SIGNATURES):
+        classic.check_complete(path)
+    try:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            # Latin-1 hands over the name's very bytes, whatever they spell.
+            root = netCDF4.Dataset(os.fsencode(path.absolute()).decode("latin-1"), encoding="latin-1")
+    except (OSError, RuntimeError, ValueError, AttributeError) as error:
+        raise IngestorError(f"{_diagnosis(start, error)}.") from None
+    with root:
+        root.set_auto_maskandscale(False)
+        root.set_auto_chartostring(False)
+        yield OpenFile(root, path, [found[1] for each in caught if (found := _SKIPPED.search(str(each.message)))])
+
+
+def _diagnosis(start: bytes, error: Exception) -> str:
+    if start.startswith((_HDF5, *classic.SIGNATURES)):
+        return f"the file is damaged, cut short or still being written ({cause(error)}). Fetch it again"
+    known = (text for signature, text in _OTHER_FORMATS.items() if re.match(signature, start))
+    return next(known, f"the file is neither NetCDF nor HDF5: it starts with {start[:16]!r}. Fetch it again")
+
+
+def cause(error: Exception) -> str:
+    """Without the path, which may be a temporary copy's."""
+    return str(getattr(error, "strerror", None) or error)

@@ -1,0 +1,105 @@
+"""Where a file's time is. Only descriptions are looked at, not values."""
+
+import re
+from dataclasses import dataclass
+
+from firecube.ingestor.api import IngestorError
+from firecube.readers.netcdf.config import NetcdfConfig
+from firecube.readers.netcdf.contents import BOUNDS, Contents, Field, absent, listing
+
+TIME = "time"
+_CF_UNITS = re.compile(r"\s*\w+\s+since\s+\S")
+_WAYS = "time_from=VARIABLE, time_from=attr:NAME or time_from=filename:PATTERN"
+
+
+@dataclass
+class TimeAxis:
+    variable: str | None
+    """None if an attribute or the file's name gives the time."""
+    dim: str | None
+    """None if the file is one step and has no dimension for it."""
+
+
+def find_time(contents: Contents, config: NetcdfConfig) -> TimeAxis:
+    name = config.time_variable if config.time_from else _by_convention(contents)
+    if name is None:
+        return TimeAxis(None, _dimension_of_one_step(contents, f"time_from={config.time_from}"))
+    if name not in contents.fields:
+        raise IngestorError(f"time_from={name}: {absent('variable', name, contents.fields)}")
+    dims = _dims(contents.fields[name])
+    if len(dims) > 1:
+        raise IngestorError(
+            f"time_from={name} needs one time for each step, but {name} has the dimensions {', '.join(dims)}. "
+            f"Choose another with {_WAYS}."
+        )
+    if not dims:
+        return TimeAxis(name, _dimension_of_one_step(contents, name))
+    _check_is_told_apart(dims[0], contents)
+    return TimeAxis(name, dims[0])
+
+
+def has_time_units(field: Field) -> bool:
+    return _CF_UNITS.match(str(field.attrs.get("units", ""))) is not None
+
+
+def _dims(field: Field) -> tuple[str, ...]:
+    """Without the dimension that counts a text's characters."""
+    return field.dims[:-1] if field.source.dtype == "S1" else field.dims
+
+
+def _by_convention(contents: Contents) -> str:
+    bounds = contents.named_in(*BOUNDS)
+    dated = {name: field for name, field in contents.fields.items() if has_time_units(field) and name not in bounds}
+    candidates = [name for name, field in dated.items() if field.dims == (name,)] or [
+        name
+        for name, field in dated.items()
+        if len(field.dims) <= 1 and (name in contents.coordinates or _is_called_time(name, field))
+    ]
+    if len(candidates) > 1:
+        needed = contents.with_references(contents.wanted)
+        candidates = [name for name in candidates if name in needed] or candidates
+    if len(candidates) > 1:
+        raise IngestorError(
+            f"the file has several time coordinates: {listing(candidates)}. "
+            f"Choose one with time_from, such as time_from={candidates[0]}."
+        )
+    if not candidates:
+        variables = [name for name, field in contents.fields.items() if name in dated or _hints_at_time(name)]
+        hints = [*variables, *(f"attr:{name}" for name in contents.attrs if _hints_at_time(name))]
+        raise IngestorError(
+            "the file has no time coordinate with units such as 'days since 2000-01-01'. "
+            f"Say where its time is with {_WAYS}." + (f" It may be in: {listing(hints)}." if hints else "")
+        )
+    return candidates[0]
+
+
+def _is_called_time(name: str, field: Field) -> bool:
+    return name.lower() == TIME or str(field.attrs.get("standard_name")) == TIME or str(field.attrs.get("axis")) == "T"
+
+
+def _hints_at_time(name: str) -> bool:
+    return TIME in name.lower() or "date" in name.lower()
+
+
+def _dimension_of_one_step(contents: Contents, source: str) -> str | None:
+    """The file's own time dimension, if it has one that a single time can label."""
+    if contents.sizes.get(TIME, 1) != 1:
+        raise IngestorError(
+            f"{source} gives one time, but the file's dimension {TIME} has {contents.sizes[TIME]} steps. "
+            "Name a variable that has a time for each with time_from=VARIABLE."
+        )
+    single = [dim for dim, size in contents.sizes.items() if size == 1]
+    named = [dim for dim in single if dim.lower() == TIME]
+    dated = [dim for dim in single if dim in contents.fields and has_time_units(contents.fields[dim])]
+    return next(iter(named or dated), None)
+
+
+def _check_is_told_apart(dim: str, contents: Contents) -> None:
+    """Plain HDF5 names no dimensions, so the library makes them up by length."""
+    size = contents.sizes[dim]
+    used = {each for field in contents.fields.values() for each in field.dims}
+    if dim.startswith("phony_dim_") and any(contents.sizes[other] == size for other in used - {dim}):
+        raise IngestorError(
+            f"the file does not name its dimensions, and several have the time's length, {size}. "
+            "Attach HDF5 dimension scales, or read it with a plugin of your own."
+        )
