@@ -120,39 +120,53 @@ def _check_fields(option: str, fields: list[str], known: str) -> None:
 
 
 @functools.cache
-def name_expressions(pattern: str) -> tuple[re.Pattern[str], ...]:
-    """The pattern with `*` taking as little and as much as it can. Raises ValueError for a bad pattern."""
-    tokens = re.findall(r"%.?|\*+|.", pattern)
-    fields = [token[1:] for token in tokens if token[0] == "%"]
+def name_expressions(pattern: str) -> list[re.Pattern[str]]:
+    """One for each stretch between the pattern's stars. Raises ValueError for a bad pattern."""
+    fields = re.findall(r"%(.?)", pattern)
     _check_fields("time_from", fields, "".join(_WIDTHS | _OTHER_FIELDS))
-    is_number = [token[1:] in _WIDTHS or token == "%f" for token in tokens]
+    stretches = re.split(r"\*+", pattern)
+    return [_expression(each, is_last=at == len(stretches)) for at, each in enumerate(stretches, 1)]
+
+
+def _expression(stretch: str, *, is_last: bool) -> re.Pattern[str]:
+    tokens = re.findall(r"%.|.", stretch)
     parts = []
-    for at, token in enumerate(tokens):
-        field, neighbours = token[1:], tokens[max(at - 1, 0) : at] + tokens[at + 1 : at + 2]
-        if field in _WIDTHS:
+    for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], "" if is_last else "?"], strict=False):
+        field = token[1:]
+        if width := _WIDTHS.get(field):
             # A number that stands between separators need not be padded.
-            apart = field in "mdjH" and not any(each[0] in "%*?0123456789" for each in neighbours)
-            parts.append(rf"(?P<{field}>\d{{{1 if apart else _WIDTHS[field]},{_WIDTHS[field]}}})")
+            apart = field in "mdjH" and not any(re.match(r"[%?\d]", each) for each in (before, after))
+            # A date starts and ends where a number does.
+            start, end = "" if before else r"(?<!\d)", "" if after else r"(?!\d)"
+            parts.append(rf"{start}(?P<{field}>\d{{{1 if apart else width},{width}}}){end}")
         elif field in _OTHER_FIELDS:
             parts.append(f"(?P<{field}>{_OTHER_FIELDS[field]})")
         else:
-            parts.append({"*": "[^/]*?", "?": "[^/]"}.get(token[0], re.escape(token[0])))
-    # A date starts and ends where a number does.
-    lazy = r"(?<!\d)" * is_number[0] + "".join(parts) + r"(?!\d)" * is_number[-1]
-    return tuple(re.compile(each, re.IGNORECASE) for each in (lazy, lazy.replace("[^/]*?", "[^/]*")))
+            parts.append("." if token == "?" else re.escape(token[0]))
+    return re.compile("".join(parts), re.IGNORECASE)
+
+
+def _readings(name: str, pattern: str, *, whole: bool) -> list[dict[str, str]]:
+    """The fields of every way in which the pattern fits. One regular expression would give only the first."""
+    ways: set[tuple[int, tuple[tuple[str, str], ...]]] = {(0, ())}
+    for index, expression in enumerate(name_expressions(pattern)):
+        starts = [0] if whole and index == 0 else range(len(name) + 1)
+        matches = [match for start in starts if (match := expression.match(name, start))]
+        ways = {
+            (match.end(), (*fields, *match.groupdict().items()))
+            for end, fields in ways
+            for match in matches
+            if match.start() >= end
+        }
+    return [dict(fields) for end, fields in ways if not whole or end == len(name)]
 
 
 def date_in_name(addresses: Sequence[str], pattern: str) -> np.datetime64:
     """From the first address that has one. A pattern with slashes also sees that many folders."""
     names = ["/".join(address.split("/")[-1 - pattern.count("/") :]) for address in addresses]
-    expressions = name_expressions(pattern)
     for name in names:
-        matches = [match for each in expressions if (match := each.fullmatch(name))]
-        matches = matches or [
-            match for each in expressions for at in range(len(name)) if (match := each.match(name, at))
-        ]
         dates = set()
-        for fields in (match.groupdict() for match in matches):
+        for fields in _readings(name, pattern, whole=True) or _readings(name, pattern, whole=False):
             with suppress(ValueError):
                 dates.add(_strptime(" ".join(fields.values()), " ".join(f"%{field}" for field in fields)))
         if len(dates) > 1:

@@ -21,6 +21,8 @@ from firecube.ingestor.api import ConfigurationError, IngestorError
 from firecube.readers.netcdf.contents import Field
 from firecube.readers.netcdf.opening import cause
 
+type Variable = xr.Variable[Any, Any]
+
 _VALID = ("valid_range", "valid_min", "valid_max")
 _OF_ONE_FILE = ("actual_range", "_ChunkSizes", "least_significant_digit")
 
@@ -29,7 +31,7 @@ def stored_bytes(field: Field, sizes: Mapping[str, int]) -> int:
     return math.prod(sizes[dim] for dim in field.dims) * int(getattr(field.source.dtype, "itemsize", 64))
 
 
-def decode(fields: Mapping[str, Field], time_dim: str | None, *, lazily: bool) -> dict[str, xr.Variable]:
+def decode(fields: Mapping[str, Field], time_dim: str | None, *, lazily: bool) -> dict[str, Variable]:
     """With `lazily`, numbers along `time_dim` stay in the file until they are asked for."""
     stays = {name for name, field in fields.items() if lazily and time_dim in field.dims and _is_plain_numbers(field)}
     raw = {name: _raw(name, field, time_dim if name in stays else None) for name, field in fields.items()}
@@ -50,11 +52,16 @@ def _is_plain_numbers(field: Field) -> bool:
     return isinstance(datatype, np.dtype) and datatype.kind in "iuf" and "since" not in str(field.attrs.get("units"))
 
 
-def _raw(name: str, field: Field, lazy_dim: str | None) -> xr.Variable:
+def _raw(name: str, field: Field, lazy_dim: str | None) -> Variable:
     source, attrs = field.source, dict(field.attrs)
     if len(set(field.dims)) < len(field.dims):
         raise IngestorError(
             f"the variable {name} uses a dimension twice ({', '.join(field.dims)}), which xarray cannot work with. "
+            f"Leave it out with drop_variables={name}."
+        )
+    if isinstance(source.datatype, netCDF4.CompoundType | netCDF4.VLType) and source.dtype is not str:
+        raise IngestorError(
+            f"the variable {name} has a compound or ragged type, which the cube cannot hold. "
             f"Leave it out with drop_variables={name}."
         )
     if isinstance(source.datatype, netCDF4.EnumType):
@@ -100,16 +107,16 @@ def _cache_one_row_of_chunks(source: "netCDF4.Variable[Any]", axis: int) -> None
         source.set_var_chunk_cache(size=row if chunks[axis] > 1 else 0, nelems=10 * count + 1)
 
 
-def _decoded(raw: Mapping[str, xr.Variable], stays: set[str], drop: Any = None) -> dict[str, xr.Variable]:
+def _decoded(raw: Mapping[str, Variable], stays: set[str], drop: Any = None) -> dict[str, Variable]:
     variables = decode_cf_variables(raw, {}, decode_coords=False, drop_variables=drop)[0]
     return {str(name): each if name in stays else _loaded(each) for name, each in variables.items()}
 
 
-def _loaded(variable: xr.Variable) -> xr.Variable:
+def _loaded(variable: Variable) -> Variable:
     return xr.Variable(variable.dims, variable.values, variable.attrs, variable.encoding, fastpath=bool(variable.dims))
 
 
-def _decoded_alone(name: str, raw: Mapping[str, xr.Variable], stays: set[str]) -> xr.Variable:
+def _decoded_alone(name: str, raw: Mapping[str, Variable], stays: set[str]) -> Variable:
     """Only to name the variable that fails."""
     try:
         return _decoded(raw, stays, drop=raw.keys() - {name})[name]
@@ -122,7 +129,7 @@ def _decoded_alone(name: str, raw: Mapping[str, xr.Variable], stays: set[str]) -
         ) from None
 
 
-def _check_missing_dates(name: str, raw: NDArray[Any], dates: xr.Variable) -> None:
+def _check_missing_dates(name: str, raw: NDArray[Any], dates: Variable) -> None:
     """cftime has no missing date, and xarray puts the epoch in its place."""
     missing = raw != raw
     for key in ("_FillValue", "missing_value"):
@@ -135,7 +142,7 @@ def _check_missing_dates(name: str, raw: NDArray[Any], dates: xr.Variable) -> No
         )
 
 
-def _lasting_attributes(variable: xr.Variable) -> dict[str, Any]:
+def _lasting_attributes(variable: Variable) -> dict[str, Any]:
     """Those that hold for decoded values, and for other files' values too."""
     encoding = variable.encoding
     in_other_units = not encoding.keys().isdisjoint(("scale_factor", "add_offset", "units"))

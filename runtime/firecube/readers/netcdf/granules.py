@@ -13,7 +13,7 @@ from firecube.ingestor.api import IngestorError
 from firecube.readers.netcdf.config import NetcdfConfig
 from firecube.readers.netcdf.contents import BOUNDS, Contents, absent, contents_of
 from firecube.readers.netcdf.dates import date_in_name, parse_date
-from firecube.readers.netcdf.decoding import decode, stored_bytes
+from firecube.readers.netcdf.decoding import Variable, decode, stored_bytes
 from firecube.readers.netcdf.opening import OpenFile, cause
 from firecube.readers.netcdf.time_axis import TIME, TimeAxis, find_time, has_time_units
 
@@ -26,7 +26,7 @@ _UNNAMED = "/"
 
 @dataclass
 class Granule:
-    variables: dict[str, xr.Variable]
+    variables: dict[str, Variable]
     coordinates: set[str]
     attrs: dict[str, Any]
     is_small: bool
@@ -69,8 +69,8 @@ def read_granule(file: OpenFile, names: Sequence[str], config: NetcdfConfig) -> 
 
 
 def _times(
-    axis: TimeAxis, variables: Mapping[str, xr.Variable], contents: Contents, names: Sequence[str], config: NetcdfConfig
-) -> xr.Variable:
+    axis: TimeAxis, variables: Mapping[str, Variable], contents: Contents, names: Sequence[str], config: NetcdfConfig
+) -> Variable:
     if config.time_pattern:
         return xr.Variable(TIME, np.array([date_in_name(names, config.time_pattern)]))
     if axis.variable is None:
@@ -87,7 +87,7 @@ def _times(
     return xr.Variable((TIME,), source.values.reshape(-1), source.attrs, fastpath=True)
 
 
-def _parsed(values: Any, config: NetcdfConfig) -> xr.Variable:
+def _parsed(values: Any, config: NetcdfConfig) -> Variable:
     try:
         dates = [parse_date(_text(value), config.time_format) for value in np.ravel(values).tolist()]
     except ValueError as error:
@@ -103,7 +103,7 @@ def _text(value: object) -> str:
     return str(value).strip(" \t\r\n\0")
 
 
-def _varying(variables: Mapping[str, xr.Variable], contents: Contents, axis: TimeAxis) -> list[str]:
+def _varying(variables: Mapping[str, Variable], contents: Contents, axis: TimeAxis) -> list[str]:
     """The variables that lack the time dimension, but belong to this file's time and not to the grid."""
     fields, coordinates, bounds = contents.fields, contents.coordinates, contents.named_in(*BOUNDS)
     mappings = contents.named_in("grid_mapping") | {
@@ -122,16 +122,16 @@ def _varying(variables: Mapping[str, xr.Variable], contents: Contents, axis: Tim
     return [name for name in dict.fromkeys(varying) if axis.dim not in variables[name].dims]
 
 
-def _tells_time(variable: xr.Variable, is_date: bool) -> bool:
+def _tells_time(variable: Variable, is_date: bool) -> bool:
     return is_date or variable.dtype.kind == "m" or str(variable.attrs.get("standard_name")) == "forecast_period"
 
 
-def _repeated(variable: xr.Variable, dim: str, steps: int) -> xr.Variable:
+def _repeated(variable: Variable, dim: str, steps: int) -> Variable:
     values = np.broadcast_to(variable.values, (steps, *variable.shape))
     return xr.Variable((dim, *variable.dims), values, variable.attrs, fastpath=True)
 
 
-def _rename_dimensions(variable: xr.Variable, axis: TimeAxis) -> None:
+def _rename_dimensions(variable: Variable, axis: TimeAxis) -> None:
     names = {TIME: DISPLACED, axis.dim or _UNNAMED: TIME}
     variable.dims = tuple(names.get(str(dim), dim) for dim in variable.dims)
     if isinstance(methods := variable.attrs.get("cell_methods"), str):

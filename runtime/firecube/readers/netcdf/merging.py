@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from firecube.ingestor.api import DatasetPart
+from firecube.readers.netcdf.decoding import Variable
 from firecube.readers.netcdf.granules import Granule
 from firecube.readers.netcdf.time_axis import TIME
 
@@ -54,7 +55,7 @@ def _exact(value: Any) -> tuple[Any, ...]:
     return array.dtype, array.shape, list(map(repr, array.flat)) if array.dtype.hasobject else array.tobytes()
 
 
-def _kind_of_steps(variable: xr.Variable) -> tuple[Any, ...]:
+def _kind_of_steps(variable: Variable) -> tuple[Any, ...]:
     extent = [size for dim, size in zip(variable.dims, variable.shape, strict=True) if dim != TIME]
     # Each calendar has a class of its own.
     classes = set(map(type, variable.values.flat)) if variable.dtype.kind == "O" else None
@@ -76,7 +77,7 @@ def _part(members: Sequence[tuple[Any, Granule]]) -> DatasetPart:
     return DatasetPart(dataset, [item for item, _ in members], [granule.steps for granule in granules])
 
 
-def _joined(name: str, variable: xr.Variable, granules: Sequence[Granule]) -> xr.Variable:
+def _joined(name: str, variable: Variable, granules: Sequence[Granule]) -> Variable:
     if TIME not in variable.dims:
         return variable
     values = np.concatenate([granule.variables[name].values for granule in granules], variable.dims.index(TIME))

@@ -17,8 +17,8 @@ from firecube.readers.netcdf import classic
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _OTHER_FORMATS = {
     rb"\Z": "the file is empty. Fetch it again",
-    rb"(?is)(\xef\xbb\xbf)?\s*<(?=.*(html|head|body))": "the file is an HTML page, as a failed download leaves. Fetch it again",
-    rb"(\xef\xbb\xbf)?\s*[<{]": "the file is XML or JSON text, as a failed download leaves. Fetch it again",
+    rb"(?is)(\xef\xbb\xbf)?\s*<(?=.*(html|head|body))": "the file is an HTML page. Fetch it again",
+    rb"(\xef\xbb\xbf)?\s*[<{]": "the file is XML or JSON text, perhaps a server's error. Fetch it again",
     rb"version https://git-lfs": "the file is a Git LFS pointer. Fetch its content with `git lfs pull`",
     rb"\x0e\x03\x13\x01": "the file is HDF4, which this plugin does not read. Convert it to NetCDF",
     rb"GRIB": "the file is GRIB, which this plugin does not read. Convert it to NetCDF",

@@ -1,0 +1,161 @@
+"""Finding the time: by the CF conventions, or where time_from says."""
+
+import h5py
+import numpy as np
+import pytest
+import xarray as xr
+
+from support import granule, write_files
+
+TWO_DAYS = granule(0, 2)
+
+
+def timeless(day):
+    return granule(day).isel(time=0, drop=True)
+
+
+def write_two(folder, make, names=("b", "a")):
+    return write_files(folder, **{name: make(day) for day, name in enumerate(names)})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda day: granule(day).rename(time="valid_time"),
+        lambda day: granule(day).rename_dims(time="record"),
+        lambda day: granule(day).isel(time=0),
+        lambda day: granule(day).isel(time=0).rename(time="t"),
+        lambda day: granule(day).isel(time=0).reset_coords("time"),
+        lambda day: timeless(day).assign_coords(time=granule(day).time),
+    ],
+    ids=["other name", "auxiliary", "scalar", "scalar of other name", "undeclared scalar", "unused dimension"],
+)
+def test_the_conventions_find_it(source, cube_of, make):
+    xr.testing.assert_identical(cube_of(write_two(source, make)), TWO_DAYS)
+
+
+def test_bounds_of_a_scalar_time_are_stacked_and_those_of_the_grid_are_not(source, cube_of):
+    def make(day):
+        file = granule(day).isel(time=0).rename(time="t")
+        file = file.assign(t_bounds=("side", granule(day, 2).time.values), lat_bounds=(("lat", "side"), np.eye(3, 2)))
+        file.t.attrs["bounds"], file.lat.attrs["bounds"] = "t_bounds", "lat_bounds"
+        file.t.encoding["units"] = f"hours since 202{day}-01-01"
+        file.sst.attrs["cell_methods"] = "lat: mean t: maximum"
+        return file
+
+    cube = cube_of(write_two(source, make))
+    assert cube.t_bounds.dt.day.values.tolist() == [[1, 2], [2, 3]]
+    assert cube.lat_bounds.dims == ("lat", "side")
+    assert cube.time.attrs["bounds"] == "t_bounds"
+    assert cube.sst.attrs["cell_methods"] == "lat: mean time: maximum"
+
+
+def test_several_candidates_need_a_choice_and_the_other_is_kept(source, refusal, cube_of):
+    issued = np.datetime64("2023-12-31", "ns")
+
+    def make(day):
+        step = np.timedelta64(day + 1, "D").astype("m8[ns]")
+        return timeless(day).assign_coords(time=issued, step=step, valid_time=issued + step)
+
+    assert "several time coordinates: time, valid_time. Choose one with time_from" in refusal(write_two(source, make))
+    cube = cube_of(source, time_from="valid_time")
+    xr.testing.assert_equal(cube.drop_vars(["source_time", "step"]), TWO_DAYS)
+    assert (cube.source_time + cube.step == cube.time).all()
+
+
+def test_two_time_dimensions_are_told_apart_by_the_chosen_variables(source, refusal, cube_of):
+    write_files(source, a=TWO_DAYS.assign(wind=granule(5, 3).sst.rename(time="hourly")))
+    assert "time_from" in refusal(source)
+    xr.testing.assert_equal(cube_of(source, variables="sst"), TWO_DAYS)
+    xr.testing.assert_equal(cube_of(source, variables="wind").rename(wind="sst"), granule(5, 3))
+
+
+@pytest.mark.parametrize(
+    "file",
+    [timeless(0), granule(0).assign_coords(time=[0]), timeless(0).assign(created=np.datetime64("2020-01-01", "ns"))],
+    ids=["none", "a counter", "a date that is no coordinate"],
+)
+def test_no_candidate_names_the_option(source, refusal, file):
+    message = refusal(write_files(source, a=file.assign_attrs(start_date="2024-01-01")))
+    assert "a.nc" in message
+    assert "time_from=VARIABLE" in message
+    assert "attr:start_date" in message
+
+
+@pytest.mark.parametrize(
+    ("make", "options"),
+    [
+        (lambda day: timeless(day).assign(seen=granule(day).time.values[0]), {}),
+        (lambda day: granule(day).drop_vars("time").rename(time="n").assign(seen=("n", granule(day).time.data)), {}),
+        (lambda day: granule(day).drop_vars("time").assign(seen=("time", [b"2024-01-0%d_00:00:00" % (day + 1)])), {}),
+        (lambda day: timeless(day).assign(seen=f"{day + 1} January 2024"), {}),
+        (lambda day: timeless(day).assign(seen=20240101.0 + day), {}),
+        (lambda day: timeless(day).assign(seen=2024001 + day), {"time_format": "%Y%j"}),
+    ],
+    ids=["scalar", "along a dimension", "characters", "text", "number", "with a format"],
+)
+def test_from_a_variable(source, cube_of, make, options):
+    xr.testing.assert_equal(cube_of(write_two(source, make), time_from="seen", **options), TWO_DAYS)
+
+
+def test_from_an_attribute(source, cube_of):
+    write_two(source, lambda day: timeless(day).assign_attrs(start=f"2024-01-0{day + 1}T01:00:00+01:00"))
+    xr.testing.assert_equal(cube_of(source, time_from="attr:start"), TWO_DAYS)
+
+
+def test_an_ambiguous_attribute_needs_a_format(source, refusal, cube_of):
+    write_two(source, lambda day: timeless(day).assign_attrs(start=f"0{day + 1}/01/2024"))
+    message = refusal(source, time_from="attr:start")
+    assert "a.nc" in message
+    assert "2024-01-02 or 2024-02-01" in message
+    xr.testing.assert_equal(cube_of(source, time_from="attr:start", time_format="%d/%m/%Y"), TWO_DAYS)
+
+
+def test_from_the_name_over_a_time_that_says_nothing(source, cube_of):
+    write_two(source, lambda day: granule(day).assign_coords(time=[0]), names=("v2_20240101_r1", "v1_20240102_r1"))
+    cube = cube_of(source, time_from="filename:%Y%m%d")
+    xr.testing.assert_equal(cube.drop_vars("source_time"), TWO_DAYS)
+    assert cube.source_time.values.tolist() == [0, 0]
+    xr.testing.assert_equal(cube_of(source, time_from="filename:%Y%m%d", drop_variables="time"), TWO_DAYS)
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"time_from": "tme"}, "Did you mean time?"),
+        ({"time_from": "sst"}, "has the dimensions time, lat, lon"),
+        ({"time_from": "filename:%Y%m%d"}, "has 2 steps"),
+        ({"time_from": "time", "time_format": "%Y"}, "time_format does not apply"),
+        ({"time_from": "attr:"}, "must be VARIABLE"),
+        ({"time_from": "filename:sst"}, "needs a year"),
+        ({"time_from": "filename:%Y%M%d"}, "The month is %m"),
+        ({"time_from": "filename:%Y%q"}, "has %q"),
+        ({"time_from": "filename:%Y_%Y"}, "twice"),
+        ({"time_format": "%Y"}, "needs time_from"),
+        ({"time_from": "time", "drop_variables": "time"}, "Remove one"),
+    ],
+)
+def test_options_that_cannot_work(source, refusal, options, said):
+    assert said in refusal(write_files(source, sst_20240101=TWO_DAYS), **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "said"), [("strat", "Did you mean start?"), ("start", "not a date"), ("both", "several values")]
+)
+def test_attributes_that_give_no_time(source, refusal, name, said):
+    write_files(source, a=timeless(0).assign_attrs(start="unknown", both=[20240101, 20240102]))
+    assert said in refusal(source, time_from=f"attr:{name}")
+
+
+@pytest.mark.parametrize("steps", [2, 3])
+def test_plain_hdf5_is_read_unless_its_time_axis_could_be_mistaken(source, cube_of, refusal, steps):
+    expected = granule(0, steps)
+    with h5py.File(source / "a.h5", "w") as file:
+        file["sst"], file["time"] = expected.sst.values, np.arange(steps)
+        file["time"].attrs["units"] = np.bytes_("days since 2024-01-01")
+    if steps == expected.sizes["lat"]:
+        assert "does not name its dimensions" in refusal(source)
+    else:
+        cube = cube_of(source)
+        np.testing.assert_array_equal(cube.sst, expected.sst)
+        np.testing.assert_array_equal(cube.time, expected.time)
