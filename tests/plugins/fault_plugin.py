@@ -6,6 +6,7 @@ x_log=FILE             append the process id and file names of every call
 x_segfault=NAME        crash on the file of that name
 x_wait_at=NAME         on that file, wait for as long as x_gate=FILE exists
 x_fail_until=EPOCH     raise a passing fault until that time
+x_fail_while=FILE      or for as long as that file exists
 """
 
 import ctypes
@@ -27,7 +28,8 @@ class Faulty(NetcdfIngestor):
         if log := ctx.option("x_log"):
             with Path(log).open("a") as file:
                 file.write(f"{os.getpid()} {' '.join(names)}\n")
-        if time.time() < float(ctx.option("x_fail_until", 0)):
+        outage = ctx.option("x_fail_while")
+        if time.time() < float(ctx.option("x_fail_until", 0)) or (outage and Path(outage).exists()):
             raise ConnectionError("the archive is not answering")
         if ctx.option("x_segfault") in names:
             faulthandler.disable()
