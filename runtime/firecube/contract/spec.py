@@ -81,9 +81,7 @@ class Location(Model):
 
 
 class Source(Location):
-    filters: list[Annotated[str, StringConstraints(max_length=1024)]] = Field(
-        default_factory=list, max_length=256
-    )
+    filters: list[Annotated[str, StringConstraints(max_length=1024)]] = Field(default_factory=list, max_length=256)
     """Glob patterns, as for `--input-filters`. A leading `!` leaves matching files out."""
 
 
@@ -177,9 +175,7 @@ class PodOptions(Model):
     """Group id. The image's group unless given."""
     fs_group: int | None = Field(default=None, ge=0, le=MAX_INT32)
     """Group that is given write access to the volumes. The chart's `ingestor.fsGroup` unless given."""
-    supplemental_groups: list[Annotated[int, Field(ge=0, le=MAX_INT32)]] = Field(
-        default_factory=list, max_length=16
-    )
+    supplemental_groups: list[Annotated[int, Field(ge=0, le=MAX_INT32)]] = Field(default_factory=list, max_length=16)
     """Further groups, as shared file systems often need."""
 
 

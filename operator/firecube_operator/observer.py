@@ -1,0 +1,25 @@
+"""The one place from which the operator's work can be counted."""
+
+from firecube_operator.runs.world import Run
+
+
+class Observer:
+    """Is told what has happened, after the status write that records it. These defaults do nothing.
+
+    That write is guarded by the run's resourceVersion, so no replica is told of a transition twice.
+    """
+
+    def run_seen(self, run: Run) -> None:
+        """The latest state of a run. May be repeated."""
+
+    def run_gone(self, run: Run) -> None:
+        """The run has been deleted."""
+
+    def claim_granted(self, run: Run, waited_seconds: float) -> None:
+        """The run has got its target."""
+
+    def attempt_ended(self, run: Run) -> None:
+        """`run.status` now holds the attempt's `work`, `stage_seconds` and `retries`."""
+
+    def reconciled(self, kind: str, seconds: float, *, failed: bool) -> None:
+        """One reconcile of an object of that kind has returned or raised."""

@@ -1,0 +1,1 @@
+"""The IngestRun controller: observe, decide, act, one status write, then events."""

@@ -1,0 +1,60 @@
+"""Reads and changes a run's Jobs and pods."""
+
+from datetime import datetime
+from http import HTTPStatus
+
+from firecube_operator.api import Api, ApiError
+from firecube_operator.objects import EVENTS, JOBS, PODS, VOLUME_CLAIMS, Json, Key
+from firecube_operator.runs import jobs, labels
+from firecube_operator.runs.decide import INVALID_SPEC
+from firecube_operator.runs.world import Cause, Complaint, Job, Pod, Run, Stage
+from firecube_operator.settings import IngestorDefaults
+
+
+async def read(api: Api, namespace: str, run_uid: str) -> tuple[list[Job], list[Pod]]:
+    """Jobs first: the pods of a Job that is seen as finished are then seen with their reports."""
+    selector = f"{labels.RUN_UID}={run_uid}"
+    found_jobs = [Job.of(body) async for body in api.list(JOBS, namespace, labels=selector)]
+    return found_jobs, [Pod.of(body) async for body in api.list(PODS, namespace, labels=selector)]
+
+
+async def last_complaint(api: Api, namespace: str, subject_uid: str) -> Complaint | None:
+    fields = f"type=Warning,involvedObject.uid={subject_uid}"
+    complaints = [_complaint(event) async for event in api.list(EVENTS, namespace, fields=fields)]
+    return max(complaints, key=lambda complaint: complaint.at, default=None)
+
+
+def _complaint(event: Json) -> Complaint:
+    at = event.get("lastTimestamp") or event["metadata"]["creationTimestamp"]
+    return Complaint(event.get("reason", "Warning"), event.get("message", ""), datetime.fromisoformat(at))
+
+
+async def start(api: Api, run: Run, stage: Stage, defaults: IngestorDefaults) -> Cause | None:
+    """Create the stage's Job, or say why that cannot be done."""
+    access_modes = {}
+    for name in jobs.volume_claims(run.spec):
+        claim = await api.get(VOLUME_CLAIMS, Key(run.key.namespace, name))
+        if claim is None:
+            message = f"There is no PersistentVolumeClaim {name} in this namespace: create it or correct the URI."
+            return Cause("VolumeNotFound", message)
+        access_modes[name] = claim["spec"].get("accessModes", [])
+    try:
+        await api.create(JOBS, jobs.build(run, stage, access_modes, defaults))
+    except ApiError as error:
+        if error.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY):
+            return Cause(INVALID_SPEC, f"Kubernetes refuses the pod that the spec asks for: {error}")
+        if error.status == HTTPStatus.FORBIDDEN:
+            return Cause("QuotaExceeded" if "quota" in str(error) else "JobRefused", str(error))
+        if error.status == HTTPStatus.CONFLICT:
+            return Cause("JobNameTaken", f"Waiting for an older Job {jobs.name(run, stage)} to be deleted.")
+        raise
+    return None
+
+
+async def delete(api: Api, namespace: str, unwanted: list[Job]) -> None:
+    for job in unwanted:
+        await api.delete(JOBS, Key(namespace, job.name), uid=job.uid)
+
+
+async def scale(api: Api, namespace: str, job: Job, parallelism: int) -> None:
+    await api.patch(JOBS, Key(namespace, job.name), {"spec": {"parallelism": parallelism}})

@@ -1,0 +1,109 @@
+"""Puts into words why a Job is stuck or has failed."""
+
+from datetime import datetime, timedelta
+
+from firecube.contract.step import ExitCode, Reason
+from firecube_operator.runs.world import Cause, Complaint, Job, Pod
+
+OOM_KILLED = "OOMKilled"
+CRASHED = "Crashed"
+SIGKILL_EXIT_CODE = 137
+SIDECAR_PATIENCE = timedelta(seconds=30)
+EVENT_PATIENCE = timedelta(seconds=3)
+
+_IMAGE_REASONS = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
+_EXIT_REASONS = {int(reason.exit_code): reason for reason in Reason}
+
+
+def obstacle(pods: list[Pod], complaint: Complaint | None, now: datetime) -> Cause | None:
+    """What keeps an unfinished Job from running any pod."""
+    if any(pod.is_working and not _is_lost(pod, now) for pod in pods):
+        return None
+    live = [pod for pod in pods if not pod.has_ended]
+    for pod in live:
+        if cause := _obstacle_of(pod, now):
+            return cause
+    # An Event stays after its cause has gone, and then a newer pod shows that.
+    if complaint and (live or all(pod.created <= complaint.at for pod in pods)):
+        return _explain(complaint)
+    return None
+
+
+def _is_lost(pod: Pod, now: datetime) -> bool:
+    return pod.deletion_deadline is not None and now > pod.deletion_deadline + SIDECAR_PATIENCE
+
+
+def _obstacle_of(pod: Pod, now: datetime) -> Cause | None:
+    if _is_lost(pod, now):
+        return Cause(
+            "PodNotStopping",
+            f"Pod {pod.name} is past its deletion deadline. If its node is gone, delete the Node object.",
+        )
+    if pod.exit and pod.exit.at and now > pod.exit.at + SIDECAR_PATIENCE:
+        return Cause(
+            "SidecarStillRunning",
+            f"The ingestor of pod {pod.name} has exited, but another container keeps the pod alive. "
+            "Use native sidecars, or turn injection off with spec.pod.labels or spec.pod.annotations.",
+        )
+    if pod.obstacle and pod.obstacle.reason in _IMAGE_REASONS:
+        return Cause("ImagePullFailed", f"Check spec.image and spec.pod.imagePullSecrets: {pod.obstacle.message}")
+    return pod.obstacle
+
+
+def _explain(complaint: Complaint) -> Cause:
+    message = complaint.message
+    if complaint.reason == "FailedMount" and 'secret "' in message and "not found" in message:
+        return Cause("SecretNotFound", f"Create the Secret or correct secretRef: {message}")
+    if complaint.reason == "FailedCreate":
+        # The pod's name differs with each try, and would cause a status write each time.
+        _, found, refusal = message.partition(" is forbidden: ")
+        reason = "QuotaExceeded" if "quota" in message else "PodRefused"
+        return Cause(reason, f"Pods are refused: {refusal if found else message}")
+    return Cause(complaint.reason, message)
+
+
+def event_subject(job: Job, pods: list[Pod], now: datetime) -> str | None:
+    """The UID whose warning Events could explain why an unfinished Job runs no pod."""
+    if job.finished or any(pod.is_working for pod in pods):
+        return None
+    live = [pod for pod in pods if not pod.has_ended]
+    subject = live[0] if live else job
+    return subject.uid if now - subject.created >= EVENT_PATIENCE else None
+
+
+def unrecovered_failures(pods: list[Pod]) -> list[Pod]:
+    """For each index that has not succeeded, its last failed pod."""
+    succeeded = {pod.index for pod in pods if pod.phase == "Succeeded"}
+    return list({pod.index: pod for pod in pods if pod.has_failed and pod.index not in succeeded}.values())
+
+
+def failure(pods: list[Pod]) -> Cause | None:
+    """The most telling cause among a Job's failed pods. Bad data is last, since commit reports on that."""
+    order = [Reason.BAD_CONFIGURATION, OOM_KILLED, None, Reason.TRANSIENT, Reason.BAD_DATA]
+    causes = [_failure_of(pod) for pod in unrecovered_failures(pods)]
+    return min(causes, key=lambda c: order.index(c.reason if c.reason in order else None), default=None)
+
+
+def was_retried(pod: Pod) -> bool:
+    return pod.has_failed and not (pod.exit and pod.exit.code in (ExitCode.BAD_DATA, ExitCode.BAD_CONFIGURATION))
+
+
+def _failure_of(pod: Pod) -> Cause:
+    if pod.obstacle and pod.obstacle.reason == "Evicted":
+        return Cause("Evicted", f"Pod {pod.name} was evicted: {pod.obstacle.message}")
+    if pod.exit is None:
+        return pod.obstacle or Cause(CRASHED, f"Pod {pod.name} ended before its container started.")
+    # Where the kernel kills only the batch's process, the step passes that on as its exit code.
+    killed = pod.exit.code == SIGKILL_EXIT_CODE and pod.deletion_deadline is None
+    if pod.exit.reason == OOM_KILLED or (killed and pod.memory_limit):
+        limit = f"its memory limit of {pod.memory_limit}" if pod.memory_limit else "the node's free memory"
+        return Cause(
+            OOM_KILLED,
+            f"Pod {pod.name} was killed on reaching {limit}. "
+            "Raise the memory in spec.resources, or lower the option pipeline_batch_size.",
+        )
+    if pod.report and pod.report.error:
+        return Cause(pod.report.error.reason.value, pod.report.error.message)
+    detail = pod.exit.text or f"see `kubectl logs {pod.name}`"
+    reason = _EXIT_REASONS.get(pod.exit.code, CRASHED)
+    return Cause(str(reason), f"Pod {pod.name} exited with code {pod.exit.code}: {detail}")

@@ -1,0 +1,22 @@
+"""Labels and annotations that the operator puts on Jobs, pods and Leases."""
+
+RUN = "firecube.dev/run"
+"""The first 63 characters of the run's name, for people."""
+RUN_UID = "firecube.dev/run-uid"
+STEP = "firecube.dev/step"
+ATTEMPT = "firecube.dev/attempt"
+REVISION = "firecube.dev/revision"
+"""A digest of the parts of the spec that a started Job cannot follow."""
+HARMLESS_WHEN_STALE = "firecube.dev/harmless-when-stale"
+"""On pods of a template plugin, which the journal keeps from doing damage."""
+VOLUME_PREFIX = "firecube.dev/volume-"
+STORE = "firecube.dev/store"
+"""On claims: a digest of the bucket or volume."""
+
+STAGE_ANNOTATION = "firecube.dev/stage"
+REQUEST_ANNOTATION = "firecube.dev/request"
+HOLDER_ANNOTATION = "firecube.dev/holder"
+TARGET_ANNOTATION = "firecube.dev/target"
+PATH_ANNOTATION = "firecube.dev/path"
+
+CONTAINER = "ingestor"

@@ -1,0 +1,19 @@
+"""The HTTP endpoints that every replica serves, leader or not."""
+
+from aiohttp import web
+
+from firecube_operator.health import Health
+
+
+async def serve(port: int, health: Health) -> web.AppRunner:
+    async def liveness(_: web.Request) -> web.Response:
+        if overdue := health.overdue():
+            return web.Response(status=503, text="".join(f"still waiting for {what}\n" for what in overdue))
+        return web.Response(text="ok\n")
+
+    application = web.Application()
+    application.router.add_get("/healthz", liveness)
+    runner = web.AppRunner(application, access_log=None)
+    await runner.setup()
+    await web.TCPSite(runner, port=port).start()
+    return runner

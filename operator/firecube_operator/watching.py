@@ -1,0 +1,52 @@
+"""Watches, filtered on the server. The only module that uses kopf.
+
+Only event handlers are registered, so kopf stores nothing on the objects and adds no finalizer.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import kopf
+
+from firecube_operator.api import PAGE_SIZE
+from firecube_operator.objects import Json, Kind
+
+
+@dataclass(frozen=True)
+class Watch:
+    kind: Kind
+    notify: Callable[[Json, bool], None]
+    """Is given the object, and whether it has been deleted."""
+    labels: str = ""
+
+
+async def watch(watches: Iterable[Watch], namespaces: list[str]) -> None:
+    """Returns on SIGTERM, whose handler kopf takes over, and raises if a watch cannot be kept up."""
+    settings = kopf.OperatorSettings()
+    settings.posting.enabled = False
+    settings.scanning.disabled = True
+    settings.watching.chunk_size = PAGE_SIZE
+    settings.watching.reconnect_backoff = 1.0
+    settings.networking.request_timeout = 30
+    registry = kopf.OperatorRegistry()
+    kopf.on.login(registry=registry)(kopf.login_via_client)
+    for number, entry in enumerate(watches):
+        selector = (entry.kind.group, entry.kind.version, entry.kind.plural)
+        if entry.labels:
+            settings.watching.label_selectors[selector] = entry.labels
+        kopf.on.event(*selector, id=f"watch-{number}", registry=registry)(_handler(entry))
+    await kopf.operator(
+        registry=registry,
+        settings=settings,
+        standalone=True,
+        clusterwide=not namespaces,
+        namespaces=namespaces,
+    )
+
+
+def _handler(entry: Watch) -> Any:
+    async def handle(event: kopf.RawEvent, **_: Any) -> None:
+        entry.notify(dict(event["object"]), event["type"] == "DELETED")
+
+    return handle
