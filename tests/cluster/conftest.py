@@ -1,0 +1,51 @@
+"""Fixtures for the tests on a real cluster. Start them with `tests/cluster/run`."""
+
+import os
+
+import pytest
+
+from cluster.harness import Cluster, Namespace
+
+NAMESPACES = pytest.StashKey[list]()
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "disruptive: disturbs the operator or the cluster, so it runs alone")
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped:
+        report.outcome, report.longrepr = "failed", f"cluster tests must not be skipped: {report.longrepr}"
+    elif report.failed and report.when == "call":
+        for namespace in item.stash.get(NAMESPACES, []):
+            report.sections.append((f"namespace {namespace.name}", namespace.report()))
+    return report
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    if "TESTCLUSTER_COMMAND" not in os.environ:
+        pytest.exit("start these tests with tests/cluster/run, so that they cannot reach another cluster", 2)
+    cluster = Cluster()
+    yield cluster
+    cluster.close()
+
+
+@pytest.fixture
+def new_namespace(cluster, request):
+    made = request.node.stash.setdefault(NAMESPACES, [])
+
+    def make():
+        made.append(Namespace(cluster))
+        return made[-1]
+
+    yield make
+    for namespace in made:
+        namespace.delete()
+
+
+@pytest.fixture
+def namespace(new_namespace):
+    return new_namespace()

@@ -1,0 +1,47 @@
+"""Suspension, scaling, deadline and time to live."""
+
+from cluster.archive import Archive
+from cluster.harness import eventually
+
+
+def test_a_run_is_scaled_up_suspended_and_resumed_without_losing_a_batch(namespace):
+    archive = Archive(namespace, days=3)
+    run = archive.start(held_at=0, parallelism=1)
+    archive.await_read(run, 0)
+    (job,) = run.jobs("process")
+    assert len(run.pods("process")) == 1
+
+    run.patch(parallelism=2)
+
+    run.until(lambda: run.status["progress"] == "2/3", "a second pod to do the other slices")
+    assert [same["metadata"]["uid"] for same in run.jobs("process")] == [job["metadata"]["uid"]]
+
+    run.patch(suspend=True)
+
+    run.until(lambda: run.condition("Claimed").get("status") == "False", "the claim to be freed")
+    assert (run.status["phase"], run.status["progress"]) == ("Suspended", "2/3")
+    assert run.claim() is None
+    assert not run.working_pods()
+
+    archive.release()
+    run.patch(suspend=False)
+
+    assert run.succeeds()["progress"] == "3/3"
+    assert sorted(archive.reads()) == [0, 0, 1, 2]
+    archive.assert_is_ingested()
+
+
+def test_a_deadline_fails_the_run_and_its_time_to_live_deletes_it(namespace):
+    archive = Archive(namespace, days=1)
+    run = archive.start(held_at=0, activeDeadlineSeconds=3600)
+    archive.await_read(run, 0)
+
+    run.patch(activeDeadlineSeconds=1)
+
+    assert run.fails()["reason"] == "DeadlineExceeded"
+    eventually(lambda: run.claim() is None, "the claim to be freed")
+    assert not run.working_pods()
+
+    run.patch(ttlSecondsAfterFinished=5)
+
+    eventually(lambda: run.get() is None, "the run to be deleted")
