@@ -59,6 +59,8 @@ def start_plugin(session: Session, plan: Plan) -> None:
     """Once for each instance and plan."""
     if session.started_plan == plan.id:
         return
+    if session.started_plan:
+        session.forget_plugin()
     if isinstance(session.plugin, Template):
         session.plugin._adopt_run(plan.prepared)
     if overrides(session.plugin, "on_pipeline_start"):

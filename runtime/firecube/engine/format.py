@@ -71,8 +71,8 @@ class Template(BaseIngestor):
     _format_class: ClassVar[type[Format]]
     _staging: BatchStaging
 
-    def _prepare_run(self, ctx: PluginContext, items: Sequence[Any]) -> Any:
-        """JSON data that the plan stores. `items` are all accepted ones, published or not."""
+    def _prepare_run(self, ctx: PluginContext, items: Sequence[Any], target: Target) -> Any:
+        """JSON data that the plan stores. `items` are those that the run will read."""
         return None
 
     def _adopt_run(self, prepared: Any) -> None:

@@ -21,7 +21,7 @@ _RECENT_ROWS = 2000
 _TEXT, _NUMBER = "large_string", "int64"
 _COLUMNS = {
     "items": {"key": _TEXT, "identity": _TEXT, "scope": _TEXT, "version": _TEXT, "code": _TEXT}
-    | {"outputs": _TEXT, "run_id": _TEXT, "commit": _NUMBER},
+    | {"outputs": _TEXT, "commit": _NUMBER},
     "objects": {"key": _TEXT, "size": _NUMBER, "checksum": _NUMBER, "commit": _NUMBER},
     "origins": {"key": _TEXT, "output": _TEXT, "batch_id": _TEXT, "files": _TEXT, "extent": _TEXT}
     | {"run_id": _TEXT, "commit": _NUMBER},
@@ -38,6 +38,7 @@ class PublishedItem(NamedTuple):
     code: str
     outputs: str
     """A JSON list. Most items share it, so it is parsed only where needed."""
+    commit: int
 
 
 class Fingerprint(NamedTuple):
@@ -78,11 +79,12 @@ class Ledger:
             found |= _fingerprints(self._load("objects", file))
         return found
 
-    def origins(self) -> Iterator[PublishedOrigin]:
-        """Oldest first."""
+    def origins(self, least_extent: str = "") -> Iterator[PublishedOrigin]:
+        """Oldest first, without those whose extent sorts before `least_extent`."""
         for file, _ in self._files("origins"):
+            rows = _at_least(self._load("origins", file), "extent", least_extent)
             columns = (*Origin._fields, "run_id", "commit")
-            for output, batch_id, files, extent, *commit in _rows(self._load("origins", file), columns):
+            for output, batch_id, files, extent, *commit in _rows(rows, columns):
                 yield PublishedOrigin(Origin(output, batch_id, json.loads(files), extent), *commit)
 
     def extended(
@@ -91,7 +93,7 @@ class Ledger:
         """Write the next commit's tables, which count only once its entry names them."""
         number = self._head.number + 1
         rows: dict[str, list[Row]] = {
-            "items": [(f"{item.scope} {item.identity}", *item, run_id, number) for item in items],
+            "items": [(f"{item.scope} {item.identity}", *item) for item in items],
             "objects": [(move.destination, move.size, move.checksum, number) for move in moves],
             "origins": [
                 (f"{number} {index}", output, batch_id, json.dumps(files), extent, run_id, number)
@@ -169,6 +171,12 @@ def _where(table: "pa.Table", column: str, values: Any, *, present: bool = True)
     wanted = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else pa.array(values, _TEXT)
     mask = pc.is_in(table[column], wanted)
     return table.filter(mask if present else pc.invert(mask))
+
+
+def _at_least(table: "pa.Table", column: str, least: str) -> "pa.Table":
+    import pyarrow.compute as pc
+
+    return table.filter(pc.greater_equal(table[column], least))
 
 
 def _rows(table: "pa.Table", columns: Sequence[str]) -> Iterator[Row]:

@@ -54,7 +54,8 @@ def survey(session: Session, target: Target, max_slices: int) -> Survey:
 
     prepared = None
     if pending and isinstance(session.plugin, Template):
-        prepared = session.plugin._prepare_run(session.ctx, [each.item for each in accepted])
+        objects = {each.identity: each.item for each in accepted}
+        prepared = session.plugin._prepare_run(session.ctx, [objects[item.identity] for item in pending], target)
     context = digest(session.scope, session.code, session.template_options, prepared)
     batches = _batches(session, target, context, pending) if pending else []
     slices = min(sum(not batch.kept for batch in batches), max_slices, MAX_SLICES)
@@ -105,13 +106,16 @@ def _against_ledger(
     wholly_gone = {text for text, names in outputs.items() if names and names.isdisjoint(surviving)}
     published = {row.identity for row in rows if row.outputs not in wholly_gone}
     own = {row.identity: row for row in rows if row.scope == session.scope}
+    if session.engine.force_reingest:
+        forced_already = session.resumed.head.number if session.resumed else None
+        own = {identity: row for identity, row in own.items() if row.commit == forced_already}
 
     pending: list[Item] = []
     unchanged: list[Item] = []
     by_other_code = 0
     self_writing = session.run.self_writing
     for item in items:
-        row = None if session.engine.force_reingest else own.get(item.identity)
+        row = own.get(item.identity)
         believed = row and row.version == item.version and row.outputs in intact
         other_code = row is not None and row.code != session.code
         if believed and not (other_code and self_writing):

@@ -74,7 +74,7 @@ def _attempt(session: Session, plan: Plan, batch: PlannedBatch, indexes: list[in
     if not items:
         return receipt
     try:
-        with _blaming_input(), staging:
+        with blaming_input(), staging:
             given = pipeline_batch(session, plan, batch, items, objects)
             usual = plain(given.metadata)
             given.groups = list(session.plugin.get_batch_groups(given.items, session.ctx))
@@ -124,7 +124,7 @@ def _publish_own_output(session: Session, result: PipelineResult, staging: Batch
 
 
 @contextmanager
-def _blaming_input() -> Iterator[None]:
+def blaming_input() -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:

@@ -61,7 +61,7 @@ class GenericZarrIngestor(Template):
             path = checked_path(group, "group")
             stager = SegmentStager(staging, path, self.time_dim_name, chunking, self._layouts(path, staging))
             for dataset, part in _datasets(self.build_dataset(group, list(batch.items), ctx)):
-                with self.write_lock, _dask_settings(settings):
+                with self.write_lock, dask_settings(settings):
                     steps = stager.stage(dataset, self._sources(part, staging) if part else None)
                 staging.time_steps += steps
                 staging.outputs |= {path} if steps else set()
@@ -101,7 +101,7 @@ def _datasets(built: object) -> Iterable[tuple["xr.Dataset", DatasetPart | None]
             raise ConfigurationError(f"build_dataset must return an xarray.Dataset, DatasetParts or None, not {found}.")
 
 
-def _dask_settings(settings: Mapping[str, Any]) -> AbstractContextManager[Any]:
+def dask_settings(settings: Mapping[str, Any]) -> AbstractContextManager[Any]:
     """Workers already fill the cores, so lazy data is computed on one thread unless asked otherwise."""
     if (dask := sys.modules.get("dask")) is None:
         return nullcontext()

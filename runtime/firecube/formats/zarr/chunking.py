@@ -85,13 +85,13 @@ def _within_limit(kind: str, sizes: list[int], item: int) -> Shape:
     return tuple(sizes)
 
 
-def codec_chain(data_type: str, codecs: Sequence[Mapping[str, Any]]) -> str:
+def codec_chain(data_type: str, codecs: Sequence[Mapping[str, Any]], rank: int = 1) -> str:
     """The complete chain, as `Layout.codecs` holds it: a serializer is added unless `codecs` has one."""
-    return _codec_chain(data_type, canonical(list(codecs)))
+    return _codec_chain(data_type, canonical(list(codecs)), rank)
 
 
 @functools.cache
-def _codec_chain(data_type: str, codecs: str) -> str:
+def _codec_chain(data_type: str, codecs: str, rank: int) -> str:
     name = json.loads(data_type)
     serializer: dict[str, Any] = LITTLE_ENDIAN
     if name in (TEXT, BYTES):
@@ -100,16 +100,19 @@ def _codec_chain(data_type: str, codecs: str) -> str:
     if asked in ([], [ZSTD]):
         return canonical([serializer, *asked])
     try:
-        return canonical(_checked_by_zarr(dtype_of(data_type), asked, serializer))
+        return canonical(_checked_by_zarr(dtype_of(data_type), asked, serializer, rank))
     except Exception as error:
         raise ConfigurationError(f"The codecs {codecs} cannot be used: {describe(error)}") from error
 
 
-def _checked_by_zarr(dtype: np.dtype[Any], asked: list[dict[str, Any]], serializer: dict[str, Any]) -> list[Any]:
+def _checked_by_zarr(
+    dtype: np.dtype[Any], asked: list[dict[str, Any]], serializer: dict[str, Any], rank: int
+) -> list[Any]:
     """zarr fills in the settings that were left out, such as Blosc's type size."""
-    import zarr
     from zarr.abc.codec import ArrayArrayCodec, ArrayBytesCodec, BytesBytesCodec
     from zarr.registry import get_codec_class
+
+    import zarr
 
     with warnings.catch_warnings(action="ignore"):  # that Zarr v3 has yet to specify a type or a codec
         built = [get_codec_class(each["name"]).from_dict({"configuration": {}} | each) for each in asked]
@@ -118,7 +121,7 @@ def _checked_by_zarr(dtype: np.dtype[Any], asked: list[dict[str, Any]], serializ
         numeric = dtype.kind != "O"
         array = zarr.create_array(
             {},
-            shape=(1,),
+            shape=(1,) * rank,
             dtype=dtype if numeric else str,
             filters=[each for each in built if isinstance(each, ArrayArrayCodec) and numeric],
             serializer=next((each for each in built if isinstance(each, ArrayBytesCodec) and numeric), "auto"),
