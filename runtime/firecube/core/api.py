@@ -23,30 +23,70 @@ from firecube.helpers.uris import (
     path_stats,
 )
 from firecube.helpers.zips import extract_all_from_zips
+from firecube.plugin.axes import (
+    AUTO,
+    AxisSpec,
+    DuplicateIrregularCoordinateError,
+    IndexSpec,
+    IntegerAxis,
+    IrregularTimeAxis,
+    ItemInfo,
+    MissingIrregularCoordinateError,
+    NoDiscoveredItemsError,
+    RegularTimeAxis,
+    TimeAxis,
+)
 from firecube.plugin.discovery import discover_input_files
+from firecube.plugin.index import ExtentUnknownError, ResolvedIndex, resolve_index_spec
+from firecube.plugin.intents import IndexedWrite, IndexedWriteCompilationError
+from firecube.plugin.specs import FIRECUBE_STATIC_WRITTEN_ATTR, RESERVED_ARRAY_ATTRS, assert_attrs_safe
+from firecube.plugin.times import coerce_to_epoch_s, epoch_s_to_iso, iso_to_epoch_s, normalize_epoch_iso
 from firecube.storage.config import StorageConfig
 
 __all__ = [
+    "AUTO",
+    "FIRECUBE_STATIC_WRITTEN_ATTR",
+    "RESERVED_ARRAY_ATTRS",
+    "AxisSpec",
     "BatchResourceRegistry",
     "CatalogGroupInfo",
+    "DuplicateIrregularCoordinateError",
+    "ExtentUnknownError",
+    "IndexSpec",
+    "IndexedWrite",
+    "IndexedWriteCompilationError",
+    "IntegerAxis",
+    "IrregularTimeAxis",
+    "ItemInfo",
+    "MissingIrregularCoordinateError",
+    "NoDiscoveredItemsError",
+    "RegularTimeAxis",
+    "ResolvedIndex",
     "StorageConfig",
+    "TimeAxis",
+    "assert_attrs_safe",
     "clean_netcdf_encoding",
+    "coerce_to_epoch_s",
     "decode_time_array",
     "discover_input_files",
     "encode_time_array",
     "ensure_directory",
     "ensure_product_uri",
+    "epoch_s_to_iso",
     "extract_all_from_zips",
     "infer_target_protocol",
     "is_remote_target",
+    "iso_to_epoch_s",
     "local_path_from_target",
     "materialize_hdf5_path",
+    "normalize_epoch_iso",
     "normalize_string_vars",
     "parse_uri",
     "path_stats",
     "prepare_netcdf_for_zarr",
     "read_hdf5_array",
     "rename_time_dim",
+    "resolve_index_spec",
 ]
 
 if not TYPE_CHECKING:  # Checkers would take it to mean that every name exists.

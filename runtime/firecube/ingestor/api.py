@@ -14,9 +14,25 @@ from firecube.errors import (
 )
 from firecube.helpers.absent import explain_absent
 from firecube.helpers.catalog import CatalogGroupInfo
+from firecube.plugin.axes import (
+    AUTO,
+    AxisSpec,
+    DuplicateIrregularCoordinateError,
+    IndexSpec,
+    IntegerAxis,
+    IrregularTimeAxis,
+    ItemInfo,
+    MissingIrregularCoordinateError,
+    NoDiscoveredItemsError,
+    RegularTimeAxis,
+    TimeAxis,
+    UnboundedAxisError,
+)
 from firecube.plugin.base import BaseIngestor
 from firecube.plugin.context import IngestContext, PluginContext, RuntimeIngestContext
 from firecube.plugin.files import LocalSourceFile, SourceFile
+from firecube.plugin.index import ExtentUnknownError, ResolvedIndex, resolve_index_spec
+from firecube.plugin.intents import IndexedWrite, IndexedWriteCompilationError, WriteIntent, WriteIntentRangeError
 from firecube.plugin.options import EngineConfig, PluginConfig, TemplateConfig, config_keys
 from firecube.plugin.registry import discover_ingestors, register_ingestor
 from firecube.plugin.results import (
@@ -31,23 +47,46 @@ from firecube.plugin.results import (
     StorageMetrics,
     merge_batch_metrics,
 )
+from firecube.plugin.specs import (
+    FIRECUBE_STATIC_WRITTEN_ATTR,
+    RESERVED_ARRAY_ATTRS,
+    ZarrArraySpec,
+    ZarrGroupSpec,
+    assert_attrs_safe,
+)
 from firecube.plugin.writer import ProductWriter, StorageContext
+from firecube.templates.direct import DirectZarrIngestor
 from firecube.templates.zarr import DatasetPart, GenericZarrIngestor
 from firecube.templates.zarr_config import ZarrTemplateConfig
 
 __all__ = [
+    "AUTO",
+    "FIRECUBE_STATIC_WRITTEN_ATTR",
+    "RESERVED_ARRAY_ATTRS",
+    "AxisSpec",
     "BaseIngestor",
     "CatalogGroupInfo",
     "ConfigurationError",
     "DatasetPart",
+    "DirectZarrIngestor",
+    "DuplicateIrregularCoordinateError",
     "EngineConfig",
+    "ExtentUnknownError",
     "FirecubeError",
     "GenericZarrIngestor",
+    "IndexSpec",
+    "IndexedWrite",
+    "IndexedWriteCompilationError",
     "IngestContext",
     "IngestResult",
     "IngestorError",
+    "IntegerAxis",
+    "IrregularTimeAxis",
+    "ItemInfo",
     "LocalSourceFile",
     "ManifestError",
+    "MissingIrregularCoordinateError",
+    "NoDiscoveredItemsError",
     "OutputPaths",
     "PipelineBatch",
     "PipelineMetrics",
@@ -56,6 +95,8 @@ __all__ = [
     "PluginConfig",
     "PluginContext",
     "ProductWriter",
+    "RegularTimeAxis",
+    "ResolvedIndex",
     "ResultMetrics",
     "ResumeConflictError",
     "RuntimeIngestContext",
@@ -67,11 +108,19 @@ __all__ = [
     "StorageError",
     "StorageMetrics",
     "TemplateConfig",
+    "TimeAxis",
+    "UnboundedAxisError",
+    "WriteIntent",
+    "WriteIntentRangeError",
+    "ZarrArraySpec",
+    "ZarrGroupSpec",
     "ZarrTemplateConfig",
+    "assert_attrs_safe",
     "config_keys",
     "discover_ingestors",
     "merge_batch_metrics",
     "register_ingestor",
+    "resolve_index_spec",
 ]
 
 if not TYPE_CHECKING:  # Checkers would take it to mean that every name exists.

@@ -1,0 +1,121 @@
+"""The index that a cube stores: slots must mean the same in every run."""
+
+import json
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from firecube.engine.records import Part
+from firecube.errors import DamagedDataError, ResumeConflictError, SchemaDriftError
+from firecube.formats.zarr.hierarchy import Hierarchy, checked_path
+from firecube.plugin.axes import IndexSpec, is_discovered, key_of
+from firecube.plugin.index import ResolvedIndex, in_order, index_hash, resolved_with
+
+_INDEX_ATTR = "firecube_resolved_index"
+
+
+class _Axis(Part):
+    kind: str
+    params: dict[str, Any]
+    size: int | None
+
+    @property
+    def values(self) -> list[Any]:
+        return list(self.params.get("values", ()))
+
+
+class StoredIndex(Part):
+    name: str
+    groups: dict[str, _Axis]
+
+    def coordinates(self) -> dict[str, list[Any]]:
+        """Of each axis that lists them."""
+        return {group: in_order(axis.values) for group, axis in self.groups.items()}
+
+
+def _stored_index(hierarchy: Hierarchy) -> StoredIndex | None:
+    if (text := (hierarchy.node("") or {}).get("attributes", {}).get(_INDEX_ATTR)) is None:
+        return None
+    try:
+        index = StoredIndex.model_validate_json(text)
+        index.coordinates()
+    except (ValidationError, TypeError, ValueError):
+        raise DamagedDataError(
+            f"The attribute {_INDEX_ATTR} of {hierarchy.store.root} is damaged. Restore its zarr.json from a backup."
+        ) from None
+    return index if _holding_data(hierarchy, index.groups) else None
+
+
+def _holding_data(hierarchy: Hierarchy, groups: Collection[str]) -> list[str]:
+    return [group for group in groups if hierarchy.arrays(checked_path(group, "group"))]
+
+
+def resolve_against(
+    hierarchy: Hierarchy,
+    spec: IndexSpec | None,
+    time_dim: str,
+    found: Sequence[tuple[Any, str]],
+) -> ResolvedIndex | None:
+    """`found` has the coordinates and names of new items. They extend a discovered axis; no other change is allowed."""
+    stored = _stored_index(hierarchy)
+    if spec is None:
+        if stored:
+            raise _refusal("none", f"the index {stored.name!r}")
+        return None
+    if stored is None and _holding_data(hierarchy, spec.groups):
+        raise _refusal(f"the index {spec.name!r}", "none")
+    old = {group: axis.values for group, axis in stored.groups.items()} if stored else {}
+    growing = [group for group, axis in spec.groups.items() if is_discovered(axis)]
+    index = resolved_with(spec, time_dim, {group: _extended(old.get(group, []), found) for group in growing})
+    if stored:
+        _check_same(StoredIndex.model_validate_json(index.text), stored, growing)
+    return index
+
+
+def _extended(stored: list[Any], found: Sequence[tuple[Any, str]]) -> list[Any]:
+    keys = list(map(key_of, stored))
+    known = set(keys)
+    for coordinate, item in found if keys else ():
+        if (key := key_of(coordinate)) < keys[-1] and key not in known:
+            raise ResumeConflictError(
+                f"{item} has the time {coordinate}, which is before the last of the discovered axis, {stored[-1]}, "
+                "and has no slot. Nothing was published. Ingest all the files into a new target, or leave this one "
+                "out. A regular or explicit axis keeps slots for late files.",
+                files=[item],
+            )
+    return in_order([*stored, *(coordinate for coordinate, _ in found)])
+
+
+def _check_same(own: StoredIndex, stored: StoredIndex, growing: Collection[str]) -> None:
+    if (own.name, sorted(own.groups)) != (stored.name, sorted(stored.groups)):
+        raise _refusal(*(f"the index {each.name!r} for {sorted(each.groups)}" for each in (own, stored)))
+    for group, axis in own.groups.items():
+        other = stored.groups[group]
+        if axis.kind == other.kind and axis.values:
+            values = axis.values[: len(other.values)] if group in growing else axis.values
+            for slot, (mine, theirs) in enumerate(zip(values, other.values, strict=False)):
+                if key_of(mine) != key_of(theirs):
+                    raise _refusal(f"{mine} in slot {slot} of the group {group!r}", theirs)
+            if len(values) != len(other.values):
+                raise _refusal(f"{len(values)} slots in the group {group!r}", len(other.values))
+        elif axis != other:
+            raise _refusal(f"{_shown(axis)} for the group {group!r}", _shown(other))
+
+
+def _shown(axis: _Axis) -> str:
+    params = {key: value for key, value in axis.params.items() if key != "values"}
+    return f"{axis.kind} {json.dumps(params | {'size': axis.size})}"
+
+
+def _refusal(own: object, stored: object) -> SchemaDriftError:
+    return SchemaDriftError(
+        f"The index differs: the plugin declares {own}, but the cube has {stored}. Nothing was published. "
+        "Use the options that the cube was made with, or a new target."
+    )
+
+
+def store_index(hierarchy: Hierarchy, text: str) -> None:
+    attrs = (hierarchy.node("") or {}).get("attributes", {})
+    if attrs.get(_INDEX_ATTR) != text:
+        hierarchy.set_group("", attrs | {_INDEX_ATTR: text, f"{_INDEX_ATTR}_identity_hash": index_hash(text)})
