@@ -4,11 +4,13 @@ import json
 import logging
 import sys
 import time
+from collections.abc import Sequence
 
 from firecube.contract.step import Reason, Step
 from firecube.engine.format import StagedBatch, Target, Template
 from firecube.engine.ledger import PublishedItem
 from firecube.engine.plan import check_target
+from firecube.engine.process import restage
 from firecube.engine.publish import ABANDONED_AFTER_SECONDS, Leftovers, next_head, publish
 from firecube.engine.records import (
     Assembled,
@@ -78,7 +80,7 @@ def assemble(session: Session, plan_id: str, index: int) -> None:
     if plan is None or draft is None or session.store.stat(_assembled_key(plan, index)):
         return
     try:
-        moves = _assemble_slice(session, draft, index)
+        moves = _assemble_slice(session, plan, draft, index)
     except LostStagingError:
         return  # Commit finds the slice missing, and sees for itself.
     except FirecubeError as error:
@@ -168,7 +170,7 @@ def _commit(session: Session, target: Target, tally: Tally, max_slices: int, inl
         time_range=time_range,
     )
     items = [
-        PublishedItem(item.identity, session.scope, item.version or "", session.code, outputs)
+        PublishedItem(item.identity, session.scope, item.version or "", session.code, outputs, head.number)
         for receipt in tally.receipts.values()
         for outputs in [json.dumps(receipt.outputs)]
         for item in receipt.items
@@ -188,15 +190,21 @@ def _assembled(session: Session, plan: Plan, draft: Draft) -> list[Move]:
     moves: list[Move] = []
     keys = [_assembled_key(plan, index) for index in range(draft.slices)]
     for index, done in enumerate(session.store.map(lambda key: Assembled.load(session.store, key), keys)):
-        moves += done.moves if done else _assemble_slice(session, draft, index)
+        moves += done.moves if done else _assemble_slice(session, plan, draft, index)
     return moves
 
 
-def _assemble_slice(session: Session, draft: Draft, index: int) -> list[Move]:
+def _assemble_slice(session: Session, plan: Plan, draft: Draft, index: int) -> list[Move]:
     # Neighbouring tasks read the same objects, so a slice is a run of them.
     first, last = (len(draft.tasks) * edge // draft.slices for edge in (index, index + 1))
     with Staging(session.store, COMMIT_OWNER, session.engine.upload_workers) as staging:
-        return session.format.assemble(draft.tasks[first:last], staging)
+        return _assemble_tasks(session, plan, draft.tasks[first:last], staging)
+
+
+def _assemble_tasks(session: Session, plan: Plan, tasks: Sequence[object], staging: Staging) -> list[Move]:
+    output_format = session.format
+    output_format.restage = lambda batch: restage(session, plan, batch)
+    return output_format.assemble(tasks, staging)
 
 
 def _draft(session: Session, target: Target, tally: Tally, max_slices: int, inline_bytes: int) -> Draft:
@@ -213,7 +221,7 @@ def _draft(session: Session, target: Target, tally: Tally, max_slices: int, inli
         if draft.task_bytes > inline_bytes and min(len(draft.tasks), max_slices) > 1:
             draft.slices = min(len(draft.tasks), max_slices)
         elif draft.tasks:
-            draft.moves += session.format.assemble(draft.tasks, staging)
+            draft.moves += _assemble_tasks(session, plan, draft.tasks, staging)
     return draft
 
 

@@ -5,12 +5,12 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from firecube.engine.ledger import Ledger
-from firecube.engine.records import Draft, Head, Item, Move, Receipt
+from firecube.engine.records import Draft, Head, Item, Move, PlannedBatch, Receipt
 from firecube.engine.staging import BatchStaging, Staging
 from firecube.errors import describe
 from firecube.plugin.base import BaseIngestor
@@ -42,6 +42,8 @@ class Format(ABC):
     """Which of `on_duplicate` and `on_late` it obeys."""
     unique_batch_ids: ClassVar[bool] = False
     """Batch numbers go on from the last commit, instead of starting at 0."""
+    restage: Callable[[PlannedBatch], Receipt]
+    """Only in `assemble`: calls the plugin for a batch again, when what it staged cannot be converted."""
 
     def __init__(self, plugin: BaseIngestor) -> None:
         self.plugin = plugin

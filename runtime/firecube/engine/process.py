@@ -50,6 +50,11 @@ def probe(session: Session, plan_id: str, batch: PlannedBatch, index: int) -> No
         _discard(session, _attempt(session, plan, batch, [index]).folder)
 
 
+def restage(session: Session, plan: Plan, batch: PlannedBatch) -> Receipt:
+    """Stage a batch once more, for commit. Its stored receipt stays as it is."""
+    return _attempt(session, plan, batch, list(range(len(batch.items))))
+
+
 def _discard(session: Session, folder: str) -> None:
     session.forget_plugin()
     with suppress(StorageError):  # The next commit removes it.
@@ -114,7 +119,7 @@ def _checked(result: object) -> PipelineResult:
 def _publish_own_output(session: Session, result: PipelineResult, staging: BatchStaging) -> None:
     primary = str(result.outputs.primary or "")
     in_workspace = Path(primary.removeprefix("file://")).is_relative_to(str(session.ctx.temp_root))
-    staged = in_workspace or session.supplied.get("write_mode") == "staged"
+    staged = in_workspace or session.engine.write_mode == "staged"
     if primary and staged and not result.metrics.storage_handled:
         session.uploads.publish(primary)
     if session.format.surviving(session.store, {WHOLE_TARGET}):

@@ -56,6 +56,7 @@ from firecube.plugin.specs import (
 )
 from firecube.plugin.writer import ProductWriter, StorageContext
 from firecube.templates.direct import DirectZarrIngestor
+from firecube.templates.parquet import GenericParquetIngestor, ParquetTemplateConfig, TablePart
 from firecube.templates.zarr import DatasetPart, GenericZarrIngestor
 from firecube.templates.zarr_config import ZarrTemplateConfig
 
@@ -73,6 +74,7 @@ __all__ = [
     "EngineConfig",
     "ExtentUnknownError",
     "FirecubeError",
+    "GenericParquetIngestor",
     "GenericZarrIngestor",
     "IndexSpec",
     "IndexedWrite",
@@ -88,6 +90,7 @@ __all__ = [
     "MissingIrregularCoordinateError",
     "NoDiscoveredItemsError",
     "OutputPaths",
+    "ParquetTemplateConfig",
     "PipelineBatch",
     "PipelineMetrics",
     "PipelineResult",
@@ -107,6 +110,7 @@ __all__ = [
     "StorageContext",
     "StorageError",
     "StorageMetrics",
+    "TablePart",
     "TemplateConfig",
     "TimeAxis",
     "UnboundedAxisError",

@@ -1,0 +1,36 @@
+"""The `csv` plugin."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from firecube.ingestor.api import GenericParquetIngestor, PipelineBatch, PluginContext, TablePart, register_ingestor
+from firecube.readers.csv import cells, layout
+from firecube.readers.csv.columns import typed_columns
+from firecube.readers.csv.options import CsvConfig
+
+
+@register_ingestor("csv")
+class CsvIngestor(GenericParquetIngestor):
+    """CSV and TSV files, plain or gzipped, as one Parquet dataset."""
+
+    PRODUCT_NAME = "csv"
+    source_suffixes = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+    plugin_config_class = CsvConfig
+
+    def build_dataset(self, group: str, batch: PipelineBatch, ctx: PluginContext) -> Iterator[TablePart]:
+        return (self._read(item, ctx) for item in batch.items)
+
+    def _read(self, item: Any, ctx: PluginContext) -> TablePart:
+        config: CsvConfig = self.plugin_config
+        data = cells.read_utf8(ctx.materialize(item), config.encoding)
+        found = layout.find(data, config, ctx.temp_root)
+        text = cells.split(data, found)
+        table, inferred = typed_columns(text, found.delimiter, config)
+        layout.check_header(found, table, config)
+        if found.titles:
+            self._log.warning("%s: the header is on line %d, and what is above it is left out", item, found.line)
+        if absent := sorted(set(config.column_types or ()).difference(text)):
+            self._log.warning("%s has no column %s, which column_types names", item, ", ".join(absent))
+        return TablePart(table, [item], pa.table({name: text[name] for name in inferred}))

@@ -1,0 +1,173 @@
+"""Where a file's table begins and what divides its cells.
+
+DuckDB's sniffer proposes both. It takes any rows that do not fit for a title, so its proposal is checked here.
+"""
+
+import csv
+import functools
+import io
+import itertools
+import re
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from firecube.ingestor.api import IngestorError
+from firecube.readers.csv.options import CsvConfig
+
+DELIMITERS = ",;\t|"
+MAX_HEADER_BYTES = 2**20
+_SAMPLE_LINES, _AGREEING_ROWS = 500, 20
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_VALUE = re.compile(r"[-+]?\.?\d[\d.,:/+\- TZe]*|true|false", re.IGNORECASE)
+_NO_VALUE = re.compile(r"|na|n/a|nan|null", re.IGNORECASE)
+
+
+@dataclass
+class Layout:
+    delimiter: str
+    names: list[str]
+    """As typed, with any padding."""
+    line: int
+    """The header's, counted from 1."""
+    body: int
+    """The offset of the first row."""
+    titles: bool = False
+    doubtful: bool = False
+    """What is above the header could also be the start of a ragged table."""
+
+
+def find(data: bytes, config: CsvConfig, scratch: Path | None) -> Layout:
+    skipped = config.skip_rows or 0
+    start = sum(len(line[0]) for line in itertools.islice(_LINE.finditer(data), min(skipped, len(data))))
+    head = itertools.islice(_LINE.finditer(data, start, start + MAX_HEADER_BYTES), _SAMPLE_LINES)
+    lines = [line[0].decode(errors="ignore") for line in head]
+    first = next((index for index, line in enumerate(lines) if line.strip(f"{DELIMITERS} \r\n")), None)
+    if first is None:
+        raise IngestorError("it is empty, without even a header" + f" after skip_rows={skipped}" * bool(skipped))
+    if re.match(r"\s*<(!doctype|!--|html|head|body|h1|\?xml|error)", lines[first], re.IGNORECASE):
+        raise IngestorError("it is an HTML or XML page, not a table. Download it again")
+    try:
+        delimiter, width = _evident(lines[first:], config) or _sniffed(lines[first:], config.delimiter, scratch)
+        if config.column_names:
+            return Layout(delimiter, config.column_names, skipped, start)
+        header, doubtful = (first, False) if config.skip_rows is not None else _header(lines, first, delimiter, width)
+        if config.delimiter is None:
+            _check_one_delimiter(lines[header:], delimiter)
+        reader = csv.reader(lines[header:], delimiter=delimiter)
+        names = next(reader)
+    except csv.Error as error:
+        raise IngestorError(f"its first lines are not CSV ({error}). Look for a quote that is never closed") from None
+    body = start + len("".join(lines[: header + reader.line_num]).encode())
+    if body - start >= MAX_HEADER_BYTES - 4:
+        raise IngestorError(f"its header does not end within {MAX_HEADER_BYTES >> 20} MiB")
+    return Layout(delimiter, names, skipped + header + 1, body, header > first, doubtful)
+
+
+def _rows(lines: Iterable[str], delimiter: str) -> list[list[str]]:
+    rows = (row for row in csv.reader(lines, delimiter=delimiter) if any(map(str.strip, row)))
+    return list(itertools.islice(rows, _AGREEING_ROWS))
+
+
+def _width(lines: list[str], delimiter: str) -> int:
+    """0 unless the first rows agree."""
+    widths = set(map(len, _rows(lines, delimiter)))
+    return widths.pop() if len(widths) == 1 else 0
+
+
+def _evident(lines: list[str], config: CsvConfig) -> tuple[str, int] | None:
+    """Starting the sniffer costs more than reading a file, and a plain one leaves it nothing to choose."""
+    present = config.delimiter or [each for each in DELIMITERS if each in lines[0]]
+    if len(present) == 1 and (width := _width(lines, present[0])):
+        return present[0], width
+    return None
+
+
+@functools.cache
+def database() -> Any:
+    import duckdb
+
+    return duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+
+
+def _sniffed(lines: list[str], delimiter: str | None, scratch: Path | None) -> tuple[str, int]:
+    """The sniffer gets a copy of the first lines, since it would take a file's own name for a pattern."""
+    import duckdb
+
+    settings = """quote = '"', escape = '"', comment = '', all_varchar = true, ignore_errors = $lenient"""
+    query = f"SELECT Delimiter, len(Columns) FROM sniff_csv($path, {settings}{', delim = $mark' * bool(delimiter)})"
+    found = delimiter or ",", 1
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=scratch, suffix=".csv") as sample:
+        sample.writelines(line.rstrip("\r\n") + "\n" for line in lines if line.strip())
+        sample.flush()
+        # Of a ragged file it makes one wide column, unless it may pass over rows. Parsing then names the row.
+        for lenient in (False, True):
+            arguments = {"path": sample.name, "lenient": lenient} | ({"mark": delimiter} if delimiter else {})
+            try:
+                mark, width = database().execute(query, arguments).fetchone()
+            except duckdb.Error:
+                continue
+            if width > 1:
+                return str(mark), int(width)
+    return found
+
+
+def _header(lines: list[str], first: int, delimiter: str, width: int) -> tuple[int, bool]:
+    """The first line below any titles and comments, and whether those could be rows instead."""
+    doubtful, sentences = False, 0
+    for index in range(first, len(lines)):
+        line = lines[index]
+        row = [cell.strip() for cell in next(csv.reader(io.StringIO(line), delimiter=delimiter), [])]
+        fits = len(row) == width
+        if not any(row):
+            continue
+        if line.startswith(("# ", "##")) or (line.startswith("#") and not fits):
+            doubtful |= fits
+        elif width == 1 or (fits and any(row[1:])) or line.count('"') % 2:
+            return index, doubtful
+        elif fits and width == 2 and not any(each[-1].strip() for each in _rows(lines[index:], delimiter)):
+            return index, doubtful  # One column, and a delimiter at the end of each line.
+        elif any(row[1:]) and (sentences := sentences + 1) > 1:
+            break
+        else:
+            doubtful |= not fits
+    return first, False
+
+
+def _check_one_delimiter(lines: list[str], delimiter: str) -> None:
+    single = len(_rows(lines, delimiter)[0]) == 1
+    for other in DELIMITERS.replace(delimiter, ""):
+        if single and any(len(row) > 1 for row in _rows(lines, other)):
+            raise IngestorError(
+                f"its header has one cell, but {other!r} divides some rows. Set skip_rows if the header is further "
+                "down, or set delimiter to a sign that the file lacks if it has one column"
+            )
+        if other in lines[0] and _width(lines, other) > 1 and len(_rows(lines, other)) > 1:
+            raise IngestorError(f"both {delimiter!r} and {other!r} divide its rows evenly. Set delimiter")
+
+
+def check_header(layout: Layout, table: pa.Table, config: CsvConfig) -> None:
+    """A row of data that is taken for the header would be lost."""
+    if config.skip_rows is not None or config.column_names:
+        return
+    typed = [
+        field.name for field in table.schema if field.type != pa.string() or table[field.name].null_count == len(table)
+    ]
+    values = [name for name in typed if _VALUE.fullmatch(name)]
+    words = [name for name in typed if not (_VALUE.fullmatch(name) or _NO_VALUE.fullmatch(name))]
+    words = [name for name in words if name in map(str.strip, layout.names)]
+    skip = f"skip_rows={layout.line - 1}"
+    if values and (layout.doubtful or not words):
+        raise IngestorError(
+            f"line {layout.line} should be the header, but {values[0]!r} in it looks like data. Set {skip} if it "
+            "is the header, or column_names if there is none. Otherwise the lines above it have too few cells"
+        )
+    if layout.doubtful and not (words and len(table)):
+        raise IngestorError(
+            f"the lines above line {layout.line} could be a title, or rows with too few cells. "
+            f"Set {skip} if that line is the header"
+        )

@@ -1,0 +1,150 @@
+"""Columns of numbers. One that a number type would change stays text."""
+
+import decimal
+import functools
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from firecube.ingestor.api import IngestorError
+from firecube.readers.csv.cells import all_match, first_other, matching
+
+_DIGITS = b"0123456789"
+_SAFE_DIGITS = 15
+_SPECIAL = r"[-+]?(?:NaN|nan|NAN|inf|Inf|INF|Infinity)"
+_SPACERS = "'\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+_MINUS = "\N{MINUS SIGN}"
+_OTHER = {".": ",", ",": "."}
+
+
+def _pattern(mark: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}(?:[{_OTHER[mark]}{_SPACERS}]\d{{3}})+(?:[{mark}]\d+)?"
+    spaced = rf"[1-9]\d{{0,2}}(?: \d{{3}})+[{mark}]\d+"
+    return rf"[-+{_MINUS}]?(?:(?:\d+[{mark}]?\d*|[{mark}]\d+)(?:[eE][-+]?\d+)?|{grouped}|{spaced})|{_SPECIAL}"
+
+
+PATTERNS = {mark: _pattern(mark) for mark in _OTHER}
+
+
+def _bytes_of(cells: pa.StringArray) -> tuple[np.ndarray, np.ndarray]:
+    """All the characters, and where each cell begins among them."""
+    _, offsets, data = cells.buffers()
+    starts = np.frombuffer(offsets, np.int32, len(cells) + 1, cells.offset * 4)
+    return np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]], starts - starts[0]
+
+
+def signs_in(cells: pa.StringArray) -> str:
+    """Which characters other than digits occur, as far as they bear on numbers; `?` stands for the rest."""
+    rest = _bytes_of(cells)[0].tobytes().translate(None, _DIGITS + b"-")
+    known = ".,+eE"
+    return "".join(sign for sign in known if sign.encode() in rest) + "?" * bool(rest.translate(None, known.encode()))
+
+
+class Numbers:
+    """Reads the columns of one file, which together may show what its decimal mark is."""
+
+    def __init__(self, columns: Iterable[pa.StringArray], delimiter: str, mark: str | None) -> None:
+        self._columns = columns
+        self._delimiter = delimiter
+        self._mark = mark
+        self._shows = functools.cache(self._has_decimals_with)
+
+    def infer(self, name: str, cells: pa.StringArray) -> pa.Array | None:
+        if (found := self._standard(name, cells)) is None or _has_leading_zero(found[0]):
+            return None
+        text, signs = found
+        try:
+            values = text.cast(pa.float64() if signs else pa.int64())
+        except pa.ArrowInvalid:
+            return None
+        return values if not signs or _floats_keep(text, values, signs) else None
+
+    def convert(self, name: str, cells: pa.StringArray, kind: pa.DataType) -> pa.Array:
+        """Raises ValueError with the value that does not fit."""
+        if (found := self._standard(name, cells)) is None:
+            raise ValueError(repr(first_other(cells, PATTERNS[self._mark or "."] if self._mark else r"[-+]?[\d.]+")))
+        text = found[0]
+        if pa.types.is_integer(kind):
+            text = pc.replace_substring_regex(text, r"\.0*$", "")
+        values = text.cast(kind)
+        if pa.types.is_floating(kind):
+            for overflow in text.filter(pc.and_not(pc.is_inf(values), matching(text, _SPECIAL)))[:1]:
+                raise ValueError(repr(str(overflow)))
+        return values
+
+    def _standard(self, name: str, cells: pa.StringArray) -> tuple[pa.StringArray, str] | None:
+        """The cells as Arrow spells numbers, and their signs. None if they are certainly not numbers."""
+        signs = signs_in(cells)
+        if not signs:
+            return cells, signs
+        if (mark := self._mark or self._mark_of(name, cells, signs)) is None:
+            return None
+        if mark == "." and not set(signs) & set(",+?"):
+            return cells, signs
+        if not all_match(cells, PATTERNS[mark]):
+            return None
+        cells = pc.replace_substring_regex(cells, rf"^\+|[{_OTHER[mark]}{_SPACERS} ]", "")
+        cells = pc.replace_substring(pc.replace_substring(cells, ",", "."), _MINUS, "-")
+        return cells, signs_in(cells)
+
+    def _mark_of(self, name: str, cells: pa.StringArray, signs: str) -> str | None:
+        if not set(signs) & set(".,") or not all_match(cells, PATTERNS[","]):
+            return "."
+        if not all_match(cells, PATTERNS["."]):
+            if "," not in signs:  # 1.234.567 could be an address or a version.
+                return "," if self._shows(",") else None
+            # Between commas, and beside decimal points, "1,5" is a list.
+            return None if self._delimiter == "," and self._shows(".") else ","
+        if "," not in signs and self._delimiter != ";" and not self._shows(","):
+            return "."
+        if self._shows(".") != self._shows(","):
+            if self._shows("."):
+                return "."
+            if self._delimiter != ",":
+                return ","
+        value = first_other(cells, "[^.,]*")
+        raise IngestorError(
+            f"{value!r} in the column {name!r} could have a decimal mark or a thousands separator. "
+            "Set decimal_mark to . or , or make the column text with column_types"
+        )
+
+    def _has_decimals_with(self, mark: str) -> bool:
+        return any(
+            mark in signs_in(cells)
+            and all_match(cells, PATTERNS[mark])
+            and not all_match(cells, PATTERNS[_OTHER[mark]])
+            and pc.any(matching(cells, rf"[^{mark}]*[{mark}][^{mark}]*")).as_py()
+            for cells in self._columns
+        )
+
+
+def _has_leading_zero(cells: pa.StringArray) -> bool:
+    """0034 is a name. With numpy this costs a tenth of a regular expression."""
+    data, starts = _bytes_of(cells)
+    first, ends = starts[:-1], starts[1:]
+    first = first + (data.take(first, mode="clip") == ord("-"))
+    zeros = first[(data.take(first, mode="clip") == ord("0")) & (first + 1 < ends)]
+    return bool((data[zeros + 1] - ord("0") < 10).any())
+
+
+def _floats_keep(cells: pa.StringArray, values: pa.Array, signs: str) -> bool:
+    """Whether each float, printed to as many digits as were typed, gives those digits."""
+    longest = np.diff(_bytes_of(cells)[1]).max()
+    if longest > _SAFE_DIGITS:
+        cells = cells.filter(pc.not_equal(cells, values.cast(pa.string())))
+    elif not set(signs) & set("eE"):
+        return True
+    doubtful = cells.filter(pc.match_substring_regex(cells, rf"(\d\.?){{{_SAFE_DIGITS + 1}}}|[eE][-+]?\d{{3}}"))
+    return all(map(_float_keeps, doubtful.unique().to_pylist()))
+
+
+def _float_keeps(text: str) -> bool:
+    value = float(text)
+    digits = len(text.lower().partition("e")[0].replace(".", "").strip("-0"))
+    try:
+        typed = decimal.Decimal(text)
+    except decimal.InvalidOperation:
+        return False
+    return typed == decimal.Decimal(f"{value:.{max(digits - 1, 0)}e}") or typed == decimal.Decimal(repr(value))

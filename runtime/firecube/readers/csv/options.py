@@ -1,0 +1,68 @@
+"""Options of the `csv` plugin."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import pyarrow as pa
+
+from firecube.ingestor.api import PluginConfig
+
+_TYPES = {
+    "text": pa.string(),
+    "string": pa.string(),
+    "bool": pa.bool_(),
+    "int": pa.int64(),
+    "float": pa.float64(),
+    "date": pa.date32(),
+    "timestamp": pa.timestamp("us"),
+    "timestamp_utc": pa.timestamp("us", "UTC"),
+    **{name: pa.type_for_alias(name) for name in ("int8", "int16", "int32", "int64", "float32", "float64")},
+    **{name: pa.type_for_alias(name) for name in ("uint8", "uint16", "uint32", "uint64")},
+}
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass
+class CsvConfig(PluginConfig):
+    delimiter: str | None = None
+    """What divides cells: one sign, tab or space. By default it is sniffed."""
+    decimal_mark: Literal[".", ","] | None = None
+    """Settles numbers such as 1.234 and 1,234."""
+    encoding: str = "utf-8"
+    """The files' text encoding, such as cp1252 or utf-16."""
+    skip_rows: int | None = None
+    """How many lines are above the header."""
+    date_format: str | None = None
+    """A strptime pattern, such as %d/%m/%Y."""
+    column_types: dict[str, str] | None = None
+    """Types by column name, such as {"station": "text", "depth": "float"}."""
+    column_names: list[str] | None = None
+    """Names for files that have no header."""
+
+    def __post_init__(self) -> None:
+        if self.delimiter is not None:
+            self.delimiter = _DELIMITER_NAMES.get(self.delimiter.lower(), self.delimiter)
+            if not re.fullmatch(r"[\t !#-/:-@\[-`{-~]", self.delimiter):
+                raise ValueError(f"The option delimiter must be one ASCII sign, tab or space, not {self.delimiter!r}.")
+        try:
+            "".encode(codecs.lookup(self.encoding).name)
+        except LookupError:
+            raise ValueError(f"The encoding {self.encoding!r} is unknown. Try utf-8, cp1252 or utf-16.") from None
+        if self.skip_rows is not None and self.skip_rows < 0:
+            raise ValueError(f"The option skip_rows must not be negative, not {self.skip_rows}.")
+        if self.date_format is not None and not re.search("%[Yy]", self.date_format):
+            raise ValueError(f"The option date_format must be a pattern such as %d/%m/%Y, not {self.date_format!r}.")
+        self.declared_types = {name: _arrow_type(name, kind) for name, kind in (self.column_types or {}).items()}
+
+
+def _arrow_type(column: str, name: object) -> pa.DataType:
+    text = str(name).lower().replace(" ", "")
+    if sizes := re.fullmatch(r"decimal\((\d\d?),(\d\d?)\)", text):
+        return pa.decimal128(*map(int, sizes.groups()))
+    if text not in _TYPES:
+        raise ValueError(
+            f"column_types gives {column!r} the unknown type {name!r}. Use {', '.join(_TYPES)} or decimal(20,4)."
+        )
+    return _TYPES[text]

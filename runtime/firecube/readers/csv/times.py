@@ -1,0 +1,122 @@
+"""Columns of dates and times."""
+
+import re
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from firecube.ingestor.api import ConfigurationError, IngestorError
+from firecube.readers.csv.cells import all_match
+from firecube.readers.csv.layout import database
+
+_ISO_TYPES = (pa.date32(), *(pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")))
+_CLOCK = r"(?:(?:T|,? )\d\d?:\d\d(?::\d\d(?:\.\d{1,6})?)?(?: ?[AaPp][Mm])?)?"
+_CLOCKS = [
+    f"{joint}{hours}:%M{seconds}{half}"
+    for joint in (" ", "T", ", ")
+    for hours, half in (("%H", ""), ("%I", " %p"), ("%I", "%p"))
+    for seconds in ("", ":%S", ":%S.%f")
+]
+# Each spelling, with the ways to read it. Several formats within a way are alternatives for single cells.
+_SPELLINGS = {
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?": [["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"]],
+    r"\d\d?\.\d\d?\.\d{4}": [["%d.%m.%Y"], ["%m.%d.%Y"]],
+    r"\d\d?[-/]\d\d?[-/]\d{4}": [["%d/%m/%Y", "%d-%m-%Y"], ["%m/%d/%Y", "%m-%d-%Y"]],
+    r"\d\d?[- ]?[A-Za-z]{3,9}[- ]?\d{4}": [
+        [f"%d{gap}{month}{gap}%Y" for gap in ("-", " ", "") for month in ("%b", "%B")]
+    ],
+    r"[A-Za-z]{3,9} \d\d?,? \d{4}": [["%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"]],
+}
+_SHORT_YEAR = r"\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d|\d\d-\d\d-\d\d|\d\d?[- ][A-Za-z]{3}[- ]\d\d"
+_SHORT_FORMATS = [
+    *(gap.join(order) for gap in "/.-" for order in (("%d", "%m", "%y"), ("%m", "%d", "%y"), ("%y", "%m", "%d"))),
+    *("%d-%b-%y", "%d %b %y"),
+]
+_ZULU = r"(?: ?UTC|Z)"
+
+
+def infer(name: str, cells: pa.StringArray, first: str, date_format: str | None) -> pa.Array | None:
+    """`first` is the first value, which rules out most spellings at no cost."""
+    if date_format and (values := _with_format(cells, date_format)) is not None:
+        return values
+    if re.match(r"\d{4}-\d\d-\d\d", first) and (values := _iso(cells)) is not None:
+        return values
+    if re.search(rf":\d\d(\.\d+)?{_ZULU}$", first) and all_match(cells, f".*{_ZULU}"):
+        local = pc.replace_substring_regex(cells, f"{_ZULU}$", "")
+        values = infer(name, local, re.sub(f"{_ZULU}$", "", first), date_format)
+        return None if values is None else values.cast(pa.timestamp(values.type.unit, "UTC"))
+    if re.fullmatch(f"(?:{_SHORT_YEAR}){_CLOCK}", first) and _parsed(cells, _timed(_SHORT_FORMATS)) is not None:
+        raise _unclear(name, first, date_format, "has a year of two digits", "%d/%m/%y or %m/%d/%y")
+    for spelling, ways in _SPELLINGS.items():
+        if re.fullmatch(spelling + _CLOCK, first) and all_match(cells, spelling + _CLOCK):
+            values = _only_reading(name, cells, ways, date_format)
+            return values if values is None or not all_match(cells, spelling) else values.cast(pa.date32())
+    return None
+
+
+def fits(cells: pa.StringArray, date_format: str) -> bool:
+    return _parsed(cells, [date_format]) is not None
+
+
+def _iso(cells: pa.StringArray) -> pa.Array | None:
+    for kind in _ISO_TYPES:
+        with suppress(pa.ArrowInvalid):
+            cells[:32].cast(kind)  # A cast that fails still goes through every row.
+            return cells.cast(kind)
+    return None
+
+
+def _only_reading(name: str, cells: pa.StringArray, ways: list[list[str]], date_format: str | None) -> pa.Array | None:
+    readings = [values for formats in ways if (values := _parsed(cells, _timed(formats))) is not None]
+    if len(readings) > 1 and not readings[0].equals(readings[1]):
+        value = str(cells.filter(pc.not_equal(*readings))[0])
+        mark = re.findall(r"\D", value)[0]
+        raise _unclear(
+            name, value, date_format, "could be day or month first", "%d/%m/%Y or %m/%d/%Y".replace("/", mark)
+        )
+    if readings and len(ways) > 1 and date_format and re.match("%[dm]", date_format):
+        raise _unclear(name, str(cells.drop_null()[0]), date_format, "is a date", "a pattern that fits all its rows")
+    return readings[0] if readings else None
+
+
+def _unclear(name: str, value: str, date_format: str | None, cause: str, patterns: str) -> IngestorError:
+    given = f", and date_format={date_format} does not fit the whole column" if date_format else ""
+    return IngestorError(
+        f"{value!r} in the column {name!r} {cause}{given}. Set date_format to {patterns}, "
+        "or make the column text with column_types"
+    )
+
+
+def _timed(formats: list[str]) -> list[str]:
+    return [each + clock for clock in ("", *_CLOCKS) for each in formats]
+
+
+def _with_format(cells: pa.StringArray, date_format: str) -> pa.Array | None:
+    """A format without a time of day also serves columns that have one."""
+    has_clock = re.search("%-?[HIXTc]", date_format)
+    if (values := _parsed(cells, [date_format])) is not None:
+        if re.search("%[zZ]", date_format):
+            return values.cast(pa.timestamp("us", "UTC"))
+        return values if has_clock else values.cast(pa.date32())
+    return None if has_clock else _parsed(cells, _timed([date_format]))
+
+
+def _parsed(cells: pa.StringArray, formats: list[str]) -> pa.Array | None:
+    """None unless every cell fits. Arrow's strptime would make 1 March of 30 February, so DuckDB's does this."""
+    import duckdb
+
+    # DuckDB reads words such as "epoch" under any format, and takes "24" for a year where %Y is asked for.
+    if not all_match(cells, r".*\d{4}.*" if all("%Y" in each for each in formats) else r".*\d.*"):
+        return None
+    query = "SELECT try_strptime(cell, $formats) AS time FROM cells"
+    for some in (cells.drop_null()[:8], cells):
+        with database().cursor() as cursor:
+            try:
+                result = cursor.register("cells", pa.table({"cell": some})).execute(query, {"formats": formats})
+                values = pa.table(result.arrow())["time"].combine_chunks()
+            except duckdb.InvalidInputException as error:
+                raise ConfigurationError(f"The option date_format cannot be used: {error}") from None
+        if values.null_count > some.null_count:
+            return None
+    return values

@@ -1,0 +1,167 @@
+"""The template for plugins that turn files into tables."""
+
+import sys
+import tempfile
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from firecube.engine.format import Template
+from firecube.engine.staging import BatchStaging
+from firecube.errors import ConfigurationError
+from firecube.formats.parquet.format import ParquetFormat
+from firecube.formats.parquet.records import named
+from firecube.plugin.context import PluginContext
+from firecube.plugin.options import TemplateConfig
+from firecube.plugin.results import PipelineBatch
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+    from firecube.formats.parquet.stager import GroupStager, Piece
+
+
+@dataclass
+class ParquetTemplateConfig(TemplateConfig):
+    parquet_partition_by: list[str] | None = None
+    """Columns whose values name Hive folders, such as satellite=SNPP."""
+    parquet_row_group_size: int | None = None
+    """The most rows in a row group."""
+    parquet_append: bool = False
+    """Add new files' rows to a finished dataset."""
+
+    def __post_init__(self) -> None:
+        if self.parquet_row_group_size is not None and self.parquet_row_group_size < 1:
+            raise ValueError(f"The option parquet_row_group_size must be 1 or more, not {self.parquet_row_group_size}.")
+        for name in self.partition_columns:
+            # pyarrow passes over folders that begin with a dot or an underscore.
+            if name[:1] in "._" or set(name) & set("/\\=%?"):
+                raise ValueError(f"parquet_partition_by: readers would not find {name!r} in a folder's name.")
+
+    @property
+    def partition_columns(self) -> list[str]:
+        return list(dict.fromkeys(self.parquet_partition_by or ()))
+
+
+@dataclass
+class TablePart:
+    """A table that knows its files, so that the schema rules and their messages hold file by file."""
+
+    table: "pa.Table | pd.DataFrame"
+    items: Sequence[Any]
+    text: "pa.Table | None" = None
+    """The columns whose type was inferred, as they were typed. One is stored so if no other type fits all files."""
+
+
+class GenericParquetIngestor(Template):
+    template_config_class: ClassVar[type[TemplateConfig] | None] = ParquetTemplateConfig
+    requires_fresh_target = True
+    fresh_target_format_label = "Parquet"
+    _format_class = ParquetFormat
+    _settled_schemas: Mapping[str, str] = {}
+    """By group, while commit has a batch read again."""
+
+    @abstractmethod
+    def build_dataset(
+        self, group: str, batch: PipelineBatch, ctx: PluginContext
+    ) -> "pa.Table | pd.DataFrame | Iterable[TablePart] | None":
+        """The batch's rows for one group. A frame's index is dropped. None skips the group."""
+
+    def output_relpath(self, group: str, batch: PipelineBatch, ctx: PluginContext) -> str:
+        name = f"part-{batch.batch_id}.parquet"
+        return name if group == "default" else f"{group}/{name}"
+
+    def write_parquet(
+        self, dataset: Any, *, output_path: str, storage_options: Mapping[str, Any] | None, ctx: PluginContext
+    ) -> int:
+        """Write one file and return its row count. The path is always local; the engine publishes the file."""
+        from firecube.formats.parquet.files import Encoding
+
+        table = _table(dataset)
+        Path(output_path).write_bytes(Encoding(self._settings.parquet_row_group_size).encode(table))
+        return len(table)
+
+    @property
+    def _settings(self) -> ParquetTemplateConfig:
+        config = self.template_config
+        return config if isinstance(config, ParquetTemplateConfig) else ParquetTemplateConfig()
+
+    def _stage_batch(self, batch: PipelineBatch, ctx: PluginContext, staging: BatchStaging) -> Mapping[str, Any]:
+        for group in dict.fromkeys(self.get_batch_groups(batch.items, ctx) or ["default"]):
+            built = self.build_dataset(group, batch, ctx)
+            pieces = [_piece(part, staging) for part in built] if _is_several(built) else None
+            if built is None or pieces == []:
+                continue
+            stager = self._stager(group, batch, ctx, staging)
+            if type(self).write_parquet is GenericParquetIngestor.write_parquet:
+                stager.stage(pieces or [_piece(TablePart(built, batch.items), staging)])
+            else:
+                self._stage_own_file(built, pieces, stager, batch, ctx)
+        outputs = [f"{ctx.target}/{key}" for key in sorted(staging.outputs)]
+        return {"rows": staging.rows, "outputs": outputs, "coverage": []}
+
+    def _stager(self, group: str, batch: PipelineBatch, ctx: PluginContext, staging: BatchStaging) -> "GroupStager":
+        from firecube.formats.parquet.files import Encoding
+        from firecube.formats.parquet.schema import decode_schema
+        from firecube.formats.parquet.stager import GroupStager, checked_key
+
+        key = checked_key(str(self.output_relpath(group, batch, ctx)))
+        settled = decode_schema(self._settled_schemas[group]) if group in self._settled_schemas else None
+        encoding = Encoding(self._settings.parquet_row_group_size)
+        return GroupStager(staging, group, key, self._settings.partition_columns, encoding, settled)
+
+    def _stage_own_file(
+        self, built: Any, pieces: "list[Piece] | None", stager: "GroupStager", batch: PipelineBatch, ctx: PluginContext
+    ) -> None:
+        import pyarrow as pa
+
+        from firecube.formats.parquet.files import opened
+        from firecube.formats.parquet.stager import joined
+
+        shape = None
+        if pieces:
+            shape, tables = joined(pieces, stager.settled)
+            built = pa.concat_tables(tables)
+        with tempfile.TemporaryDirectory(dir=ctx.temp_root) as folder:
+            path = Path(folder, stager.key.rpartition("/")[2])
+            rows = self.write_parquet(built, output_path=str(path), storage_options=None, ctx=ctx)
+            try:
+                data = path.read_bytes()
+                table = opened(data).read(use_threads=False)
+            except (FileNotFoundError, IsADirectoryError, pa.ArrowInvalid):
+                raise ConfigurationError("write_parquet must write one Parquet file, to output_path.") from None
+        if rows != len(table):
+            raise ConfigurationError(f"write_parquet must return its row count, {len(table)}, but returned {rows!r}.")
+        stager.stage_written(data, _piece(TablePart(table, batch.items), stager.staging), shape)
+
+
+def _is_several(built: object) -> bool:
+    return isinstance(built, Iterable) and not hasattr(built, "shape") and not isinstance(built, str | bytes | Mapping)
+
+
+def _piece(part: object, staging: BatchStaging) -> "Piece":
+    from firecube.formats.parquet.stager import Piece
+
+    if not isinstance(part, TablePart):
+        raise _unsupported(f"a sequence of {type(part).__name__}")
+    origin = named([str(item) for item in part.items])
+    return Piece(_table(part.table), [staging.index_of(item) for item in part.items], origin, part.text)
+
+
+def _table(dataset: object) -> "pa.Table":
+    import pyarrow as pa
+
+    if isinstance(dataset, pa.Table):
+        return dataset
+    if (pandas := sys.modules.get("pandas")) and isinstance(dataset, pandas.DataFrame):
+        return pa.Table.from_pandas(dataset, preserve_index=False, nthreads=1)
+    raise _unsupported(type(dataset).__name__)
+
+
+def _unsupported(found: str) -> ConfigurationError:
+    return ConfigurationError(
+        f"build_dataset must return a pyarrow.Table, a pandas.DataFrame, TableParts or None, not {found}."
+    )
