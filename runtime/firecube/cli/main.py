@@ -1,5 +1,7 @@
 """The `firecube` command. A subcommand's module is imported only when it runs, so that help is instant."""
 
+import atexit
+import gc
 import importlib
 import os
 from typing import Any
@@ -26,11 +28,18 @@ _ABSENT = {
     "parquet": "`firecube verify` checks a dataset.",
     "archive": "Tensogram is not supported.",
     "catalog": "`firecube inspect --json` describes a target.",
+    "completion": 'In bash, run: eval "$(_FIRECUBE_COMPLETE=bash_source firecube)"',
     "advise": "`firecube ingest --dry-run` shows the batches.",
 }
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Imports make many objects and no garbage. Searching them, as they come and at exit, takes 0.2 s.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 

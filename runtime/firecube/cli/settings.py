@@ -16,6 +16,10 @@ from firecube.storage.settings import storage_config
 
 _SECTIONS = ("storage", "plugins", "database")
 _UNUSED_SECTIONS = ("metrics", "archive")
+_UNUSED_VARIABLES = (
+    *("FIRECUBE_PUSHGATEWAY_URL", "FIRECUBE_METRICS_DISABLED", "FIRECUBE_METRICS_LABEL_ALLOWLIST"),
+    *("FIRECUBE_LOG_STRUCTURED_FIELDS", "FIRECUBE_DEBUG"),
+)
 
 anonymous_option = click.option("--storage-anonymous", is_flag=True, help="Send unsigned S3 requests.")
 
@@ -26,15 +30,21 @@ class Settings:
     file: dict[str, Any]
 
     def options_for(self, plugin: str) -> dict[str, Any]:
-        own = self.file.get("plugins", {}).get(plugin, {})
-        if not isinstance(own, dict):
-            raise ConfigurationError(f"In the config file, write the options under a line [plugins.{plugin}].")
+        sections = self.file.get("plugins", {})
+        if loose := [key for key, section in sections.items() if not isinstance(section, dict)]:
+            raise ConfigurationError(f"In the config file, write {loose[0]} under a line [plugins.NAME].")
+        own: dict[str, Any] = sections.get(plugin, {})
+        if not isinstance(own.get("default_product_name", ""), str):
+            raise ConfigurationError("In the config file, put the value of default_product_name in quotes.")
         database = self.file.get("database", {})
-        duckdb = database.get("duckdb", database)
+        duckdb = database["duckdb"] if database.keys() == {"duckdb"} else database
+        if not isinstance(duckdb, dict):
+            raise ConfigurationError("In the config file, write DuckDB's settings under a line [database.duckdb].")
         return {f"duckdb_{key.removeprefix('duckdb_')}": value for key, value in duckdb.items()} | own
 
 
 def load_settings(*, anonymous: bool = False) -> Settings:
+    _check_variables()
     named = click.get_current_context().find_root().params.get("config_file") or os.environ.get("FIRECUBE_CONFIG")
     path = Path(named or "~/.config/firecube/config.toml").expanduser()
     file: dict[str, Any] = {}
@@ -50,6 +60,14 @@ def load_settings(*, anonymous: bool = False) -> Settings:
             raise ConfigurationError(f"{path} has {section!r} where only [storage] and [plugins.NAME] can be.")
     storage = storage_config(os.environ, file.get("storage"))
     return Settings(dataclasses.replace(storage, anonymous=True) if anonymous else storage, file)
+
+
+def _check_variables() -> None:
+    for name in [name for name, value in os.environ.items() if value]:
+        if name.startswith("FIRECUBE_SLOT_"):
+            raise ConfigurationError(f"{name} is set, but batches fan out by themselves here. Unset it, and run once.")
+        if name in _UNUSED_VARIABLES:
+            click.echo(f"Warning: {name} has no effect here; see docs/compatibility.md.", err=True)
 
 
 def existing_target(text: str, *, anonymous: bool = False) -> Place:

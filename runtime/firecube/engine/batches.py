@@ -14,6 +14,7 @@ from firecube.engine.items import resolve
 from firecube.engine.records import Item, Plan, PlannedBatch
 from firecube.engine.session import Session
 from firecube.plugin.base import overrides
+from firecube.plugin.duckdb_mixin import DuckDbMixin
 from firecube.plugin.results import PipelineBatch, PipelineRunState
 
 _PREVIEW = 100
@@ -63,13 +64,16 @@ def start_plugin(session: Session, plan: Plan) -> None:
         session.forget_plugin()
     if isinstance(session.plugin, Template):
         session.plugin._adopt_run(plan.prepared)
+    if isinstance(session.plugin, DuckDbMixin):
+        session.plugin._forget_batches(Path(str(session.ctx.temp_root)))
     if overrides(session.plugin, "on_pipeline_start"):
         batches = [
             pipeline_batch(session, plan, each, each.items, resolve(session, each.items)) for each in plan.batches
         ]
         for batch in batches:
             batch.groups = list(session.plugin.get_batch_groups(batch.items, session.ctx))
-        session.plugin.on_pipeline_start(ctx=session.ctx, state=run_state(session, plan, batches))
+        with session.files.lasting():
+            session.plugin.on_pipeline_start(ctx=session.ctx, state=run_state(session, plan, batches))
     session.started_plan = plan.id
 
 

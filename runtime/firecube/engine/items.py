@@ -65,7 +65,9 @@ def _identity(item: Any, address: str | None, source: Place | None) -> str:
         identity = address or str(item)
         identity = source.uri_of(identity) if source else identity
     else:
-        texts = dict.fromkeys(filter(None, (address or str(getattr(item, "uri", "")), str(item))))
+        uri = address or str(getattr(item, "uri", ""))
+        # Python's own text for an object is its place in this process's memory.
+        texts = dict.fromkeys(filter(None, (uri, "" if uri and str(item) == object.__repr__(item) else str(item))))
         identity = "\n".join(texts)
         if source:
             identity = identity.replace(source.address_uri, source.address).replace(source.address, source.uri)

@@ -4,6 +4,7 @@ import itertools
 import json
 import logging
 import time
+import uuid
 from dataclasses import dataclass
 
 from firecube.contract.step import MAX_SLICES
@@ -57,6 +58,9 @@ def survey(session: Session, target: Target, max_slices: int) -> Survey:
         objects = {each.identity: each.item for each in accepted}
         prepared = session.plugin._prepare_run(session.ctx, [objects[item.identity] for item in pending], target)
     context = digest(session.scope, session.code, session.template_options, prepared)
+    if session.engine.duckdb_persist_batches:
+        # The shared database ends with its worker, so batches run in one slice, and none is kept from before.
+        context, max_slices = digest(context, uuid.uuid4().hex), 1
     batches = _batches(session, target, context, pending) if pending else []
     slices = min(sum(not batch.kept for batch in batches), max_slices, MAX_SLICES)
     work = [(batch.key, batch.index, batch.kept) for batch in batches]
@@ -123,6 +127,8 @@ def _against_ledger(
             by_other_code += other_code
         else:
             pending.append(item)
+    if pending and session.engine.duckdb_persist_batches:  # New items' results may rest on the old ones.
+        pending, unchanged, by_other_code = items, [], 0
     if by_other_code:
         warnings.append(
             f"{by_other_code} unchanged items were passed over, but the plugin's code has changed since they "

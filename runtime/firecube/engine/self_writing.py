@@ -17,6 +17,8 @@ WHOLE_TARGET = "."
 
 class SelfWriting(Format):
     name = "custom"
+    unique_batch_ids = True
+    """Otherwise a file that is named after its batch would be overwritten by the next run's."""
 
     def check_target(self, target: Target) -> None:
         began_here = target.store.children(f"{CONTROL_FOLDER}/plans")

@@ -12,9 +12,9 @@ from typing import Any, Self
 from firecube import __version__
 from firecube.engine.format import Format, Template
 from firecube.engine.journal import Journal
-from firecube.engine.records import PLANS, Plan, digest
+from firecube.engine.records import PLANS, Entry, Plan, digest
 from firecube.engine.self_writing import SelfWriting, Uploads
-from firecube.errors import ConfigurationError, OptionError
+from firecube.errors import ConfigurationError, FirecubeError, OptionError, describe
 from firecube.plugin.base import BaseIngestor, check_hooks
 from firecube.plugin.context import PluginContext, RuntimeIngestContext
 from firecube.plugin.discovery import Search, searching
@@ -74,6 +74,8 @@ class Run:
                 raise OptionError(f"The option {option} means nothing to the plugin {self.plugin.name}. Remove it.")
         if engine.duckdb_persist_batches and not hasattr(self.plugin, "setup_duckdb"):
             raise OptionError("The option duckdb_persist_batches needs a plugin with DuckDbMixin. Remove it.")
+        if engine.duckdb_persist_batches and self.in_memory:
+            raise OptionError("duckdb_persist_batches and --in-memory (ctx.in_memory) contradict each other.")
         if self.source and self.source.uri == self.target.uri:
             raise ConfigurationError(f"{self.source.uri} is both source and target. Give the product its own path.")
         return engine
@@ -95,6 +97,7 @@ class Session:
             run.source.config if run.source else run.target.config,
             [*(self.engine.input_filters or ()), *(self.engine.include_patterns or ())],
             run.target,
+            run.source,
         )
         self.discovered: dict[str, Any] | None = None
         """Items by identity, once this instance has run a discovery of the plugin's own."""
@@ -152,7 +155,13 @@ class Session:
     @property
     def plugin(self) -> BaseIngestor:
         if self._plugin is None:
-            self._plugin = self._configured(self.run.plugin())
+            try:
+                plugin = self.run.plugin()
+            except FirecubeError:
+                raise
+            except Exception as error:
+                raise ConfigurationError(f"{self.run.plugin.__name__}() failed: {describe(error)}") from error
+            self._plugin = self._configured(plugin)
         return self._plugin
 
     def _configured(self, plugin: BaseIngestor) -> BaseIngestor:
@@ -191,7 +200,14 @@ class Session:
 
     @functools.cached_property
     def request(self) -> str:
-        return digest(self.scope, self.template_options, self.run.source and self.run.source.uri)
+        source = self.run.source and self.run.source.uri
+        return digest(self.scope, self.template_options, source, self.engine.force_reingest)
+
+    @property
+    def resumed(self) -> Entry | None:
+        """The commit that this same command began before a crash, and that this run has just finished."""
+        recovered = self.journal.recovered
+        return recovered if recovered and recovered.request == self.request else None
 
     @functools.cached_property
     def code(self) -> str:

@@ -46,8 +46,7 @@ class Steps:
         session = self.session
         if outcome := session.journal.outcome_of(session.run.id):
             return outcome
-        recovered = session.journal.recovered
-        repeated = recovered.outcome if recovered and recovered.request == session.request else None
+        repeated = session.resumed.outcome if session.resumed else None
         try:
             plan.check_target(session, target)
         except ResumeConflictError:
@@ -88,7 +87,7 @@ class Steps:
         return report
 
     def _stage(self, planned: Plan, failed: list[FailedBatch], worker: Worker, batch: PlannedBatch) -> Receipt | None:
-        if failed and self.session.run.plugin.stop_on_batch_failure:
+        if failed and (self.session.run.plugin.stop_on_batch_failure or self.session.engine.duckdb_persist_batches):
             return None
         started = time.perf_counter()
         try:
@@ -121,7 +120,8 @@ class Steps:
         except FirecubeError as error:
             if isinstance(error, ManifestError) or not self._is_the_batchs_fault(error):
                 raise
-            if self.session.run.self_writing and self.session.engine.on_error != "skip":
+            leaves_traces = self.session.run.self_writing or self.session.engine.duckdb_persist_batches
+            if leaves_traces and self.session.engine.on_error != "skip":
                 raise
             first = error
         if self.session.run.self_writing:

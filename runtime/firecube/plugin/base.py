@@ -58,6 +58,9 @@ class BaseIngestor(ABC):
         product = getattr(cls, "PRODUCT_NAME", None)
         if not abstract and not (isinstance(product, str) and product):
             raise TypeError(f'{cls.__name__} needs a product name: add PRODUCT_NAME = "my_product"')
+        for tier, config_class in cls.config_classes().items():
+            if config_class and not _is_config(config_class):
+                raise TypeError(f"{config_class.__name__} must be a @dataclass that extends {tier.title()}Config")
         for (tier, keys), (other, other_keys) in itertools.combinations(cls.describe_options().items(), 2):
             if shared := set(keys) & set(other_keys):
                 raise TypeError(f"{cls.__name__}: {', '.join(sorted(shared))} is both in {tier} and in {other}")
@@ -167,6 +170,12 @@ class BaseIngestor(ABC):
         if target.startswith("s3://") and ctx.temp_root:
             return str(Path(ctx.temp_root, "output"))
         return target.removeprefix("file://")
+
+
+def _is_config(cls: type) -> bool:
+    """A subclass that lacks the decorator still passes for a dataclass, but its fields are not options."""
+    declared = inspect.get_annotations(cls) if "__dataclass_fields__" not in vars(cls) else {}
+    return issubclass(cls, Config) and all("ClassVar" in str(each) for each in declared.values())
 
 
 def overrides(plugin: BaseIngestor, *hooks: str) -> bool:

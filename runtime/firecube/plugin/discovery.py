@@ -56,6 +56,7 @@ class Search:
     config: StorageConfig | None = None
     filters: Sequence[str] = ()
     target: Place | None = None
+    source: Place | None = None
     listed: bool = False
     stats: dict[str, Stat] = field(default_factory=dict)
 
@@ -88,14 +89,16 @@ def discover_input_files(
 ) -> list[str]:
     """Absolute paths or `s3://` URIs, sorted by file name. Hidden files and folders are left out.
 
-    During a run its filters and its source's credentials apply, and its target is never listed.
+    During a run its source's credentials apply, as do its filters within its source. Its target is never listed.
     """
     if not source:
         raise MissingSourceError("This plugin needs a source. Give --input-data, or spec.source in an IngestRun.")
     search = current_search()
-    search.listed = True
     place = Place.parse(os.fspath(source), storage_config or search.config)
-    adding, excluding = split_filters([*_listed(preferred_globs), *search.filters])
+    # The run's filters are about its source, and not about, say, a folder that the plugin has unpacked.
+    in_source = search.source is None or search.source.holds(place.address)
+    search.listed |= in_source
+    adding, excluding = split_filters([*_listed(preferred_globs), *(search.filters if in_source else ())])
     added, excluded = Globs(adding), Globs([*excluding, *_listed(exclude)])
     suffixes = tuple(suffix.lower() for suffix in _listed(include_suffixes))
     root = place.address
@@ -169,7 +172,8 @@ def _local_files(place: Place, recursive: bool, search: Search) -> Iterator[str]
 
 
 def _looks_like_hdf5(path: str) -> bool:
-    if path.lower().endswith(_UNFINISHED) or not os.path.isfile(path):
+    # Most NetCDF files are HDF5 files too, and a usual suffix gets here only if it was left out on purpose.
+    if path.lower().endswith((*DEFAULT_SUFFIXES, *_UNFINISHED)) or not os.path.isfile(path):
         return False
     with explained("read", path), open(path, "rb") as file:
         return file.read(len(HDF5_SIGNATURE)) == HDF5_SIGNATURE

@@ -80,5 +80,11 @@ class DuckDbMixin:
         if connection := vars(self._duckdb).pop("connection", None):
             connection.close()
 
+    def _forget_batches(self, workspace: Path) -> None:
+        """A new plan runs every batch again, so it starts from an empty database."""
+        file = self._duckdb_file(workspace)
+        for path in (file, file.with_name(f"{file.name}.wal")):
+            path.unlink(missing_ok=True)
+
     def _duckdb_file(self, workspace: str | Path) -> Path:
         return Path(workspace, f"{self.PRODUCT_NAME.replace('/', '_')}.duckdb")

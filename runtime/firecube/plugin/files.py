@@ -4,6 +4,8 @@ import os
 import shutil
 import tempfile
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Protocol, runtime_checkable
@@ -96,6 +98,13 @@ class LocalFiles:
             return Place(address, address, self._config or StorageConfig("s3")).open().download("", path).version
         except FileNotFoundError:
             raise IngestorError(f"{address} no longer exists. Run the same command again.") from None
+
+    @contextmanager
+    def lasting(self) -> Iterator[None]:
+        """What is fetched inside, such as a look-up table, stays for as long as the workspace."""
+        self.release()
+        yield
+        self._copies.clear()
 
     def release(self) -> None:
         for path in self._copies.values():

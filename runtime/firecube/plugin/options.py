@@ -124,6 +124,13 @@ class EngineConfig(Config):
                 raise ValueError(f"The option {key} must be between 1 and {most}, not {value}.")
         if not self.settle_seconds >= 0:
             raise ValueError(f"The option settle_seconds must not be negative, not {self.settle_seconds}.")
+        if self.duckdb_persist_batches:
+            if self.pipeline_workers not in (None, 1) or self.on_error == "skip":
+                raise ValueError(
+                    "With duckdb_persist_batches each batch builds on those before it, so they run on one worker "
+                    "and none can be skipped. Remove pipeline_workers and on_error."
+                )
+            self.pipeline_workers = 1
 
 
 def config_keys(config_class: type | None) -> set[str]:
@@ -184,6 +191,9 @@ def parse_tiers(
         if config_class is None:
             continue
         own = {key: value for key, value in options.items() if key in keys[tier]}
+        for each in option_fields(config_class):
+            if each.name not in own and default_of(each) is dataclasses.MISSING:
+                raise OptionError(f"The plugin needs the option {each.name}. Add --option {each.name}=VALUE.")
         try:
             supplied |= config_class.coerce(own)
             configs[tier] = config_class.from_options(own)
@@ -214,8 +224,8 @@ def _coerce(value: Any, annotation: Any) -> Any:
         except ValueError:
             raise ValueError("a whole number" if kind is int else "a number") from None
     if kind is str:
-        if isinstance(value, list | dict | bool | None):
-            raise ValueError("text (in YAML, put it in quotes)")
+        if isinstance(value, list | dict | int | float | None):  # YAML reads 1.10 as 1.1, and 0034 as 28.
+            raise ValueError("text (put it in quotes)")
         return value.isoformat() if isinstance(value, datetime.date) else str(value)
     if kind in (list, dict):
         return _coerce_json(value, kind, arguments)

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable
 from importlib.metadata import EntryPoint, entry_points
 
+from firecube import __version__
 from firecube.errors import ConfigurationError, describe
 from firecube.plugin.base import BaseIngestor
 
@@ -19,11 +20,20 @@ def register_ingestor[T: type[BaseIngestor]](name: str) -> Callable[[T], T]:
     def register(cls: T) -> T:
         if not (isinstance(cls, type) and issubclass(cls, BaseIngestor)):
             raise TypeError(f"{cls!r} cannot be registered: it is not a subclass of BaseIngestor")
+        if needed := getattr(cls, "firecube_core_min_version", None):
+            _check_version(name, str(needed))
         cls.name = name
         _registered[name] = cls
         return cls
 
     return register
+
+
+def _check_version(name: str, needed: str) -> None:
+    from packaging.version import Version
+
+    if Version(needed) > Version(__version__):
+        _log.warning("The plugin %s asks for Firecube %s or later, and this is %s.", name, needed, __version__)
 
 
 @functools.cache

@@ -4,7 +4,9 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
+
+from firecube.errors import ConfigurationError
 
 
 @dataclass(slots=True)
@@ -16,6 +18,10 @@ class PipelineBatch:
     size_bytes: int = 0
     files_count: int = 0
     groups: list[str] = field(default_factory=list)
+
+    def __getitem__(self, index: object) -> NoReturn:
+        """A loop over the batch ends up here too."""
+        raise ConfigurationError("The plugin treats its batch as a list. Read the source items from batch.items.")
 
 
 @dataclass
