@@ -1,5 +1,6 @@
 """Processes that run the engine's functions, so that a crash in a plugin takes only its batch down."""
 
+import gc
 import multiprocessing
 import os
 import queue
@@ -20,6 +21,8 @@ from firecube.engine.session import Run, Session
 from firecube.errors import FirecubeError, IngestorError, OutOfMemoryError
 
 MAX_DEFAULT_WORKERS = 8
+_COLLECT_AFTER_OBJECTS = 700
+"""Python's usual rate. The command collects rarely, but a plugin's garbage may hold large arrays."""
 
 
 class WorkerDiedError(IngestorError):
@@ -167,6 +170,8 @@ def _serve(connection: Connection, run: Run, scratch: Path, log_style: logs.Styl
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     os.dup2(2, 1)  # Standard output is the manifest's, whatever a plugin prints.
+    gc.freeze()  # Searching what was inherited would copy its pages.
+    gc.set_threshold(_COLLECT_AFTER_OBJECTS)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     if log_style:
         logs.configure(log_style)
