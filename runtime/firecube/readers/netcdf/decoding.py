@@ -14,6 +14,7 @@ import xarray as xr
 from numpy.typing import NDArray
 from xarray.backends import BackendArray
 from xarray.coding.strings import create_vlen_dtype
+from xarray.coding.times import decode_cf_datetime
 from xarray.conventions import decode_cf_variables
 from xarray.core import indexing
 
@@ -77,7 +78,11 @@ def _raw(name: str, field: Field, lazy_dim: str | None) -> Variable:
 
 def _read(name: str, source: "netCDF4.Variable[Any]", key: Any) -> NDArray[Any]:
     try:
-        values = source[key]
+        if key is ... and source.dtype is not str and (shape := source.shape) and all(shape):
+            # Indexing ends in this call, after working out a selection for longer than a small read takes.
+            values = source._get([0] * len(shape), list(shape), [1] * len(shape)).reshape(shape)
+        else:
+            values = source[key]
     except (RuntimeError, OSError, ValueError) as error:
         raise IngestorError(f"the values of {name} cannot be read ({cause(error)}). Fetch the file again.") from None
     return np.asarray(values, create_vlen_dtype(str) if source.dtype is str else None)  # type: ignore[no-untyped-call]
@@ -107,8 +112,31 @@ def _cache_one_row_of_chunks(source: "netCDF4.Variable[Any]", axis: int) -> None
         source.set_var_chunk_cache(size=row if chunks[axis] > 1 else 0, nelems=10 * count + 1)
 
 
+class _DatesAtOnce(xr.coders.CFDatetimeCoder):
+    """xarray's own coder is lazy, and decodes a sample first to learn the type. That doubles a small file's cost."""
+
+    def decode(self, variable: Variable, name: Any = None) -> Variable:
+        if not isinstance(units := variable.attrs.get("units"), str) or "since" not in units:
+            return variable
+        attrs = {key: value for key, value in variable.attrs.items() if key not in ("units", "calendar")}
+        values = variable.values
+        dates = (
+            decode_cf_datetime(values, units, variable.attrs.get("calendar"))
+            if values.size
+            else values.astype("M8[ns]")
+        )
+        return xr.Variable(variable.dims, dates, attrs, variable.encoding | {"units": units})
+
+
 def _decoded(raw: Mapping[str, Variable], stays: set[str], drop: Any = None) -> dict[str, Variable]:
-    variables = decode_cf_variables(raw, {}, decode_coords=False, drop_variables=drop)[0]
+    variables = decode_cf_variables(
+        raw,
+        {},
+        decode_times=_DatesAtOnce(),
+        decode_timedelta=xr.coders.CFTimedeltaCoder(),
+        decode_coords=False,
+        drop_variables=drop,
+    )[0]
     return {str(name): each if name in stays else _loaded(each) for name, each in variables.items()}
 
 
@@ -124,7 +152,7 @@ def _decoded_alone(name: str, raw: Mapping[str, Variable], stays: set[str]) -> V
         units = raw[name].attrs.get("units")
         what = f"as dates in {units!r}" if "since" in str(units) else "by its attributes"
         raise IngestorError(
-            f"the variable {name} cannot be decoded {what} ({error.__cause__ or error}). Correct the file, or leave "
+            f"the variable {name} cannot be decoded {what} ({error}). Correct the file, or leave "
             f"it out with drop_variables={name}; time_from can take the time from elsewhere."
         ) from None
 
