@@ -4,6 +4,8 @@ Each of the three tables is one large Parquet file and one small file of recent 
 the small one and now and then folds it into the large one, so its requests do not grow with history.
 """
 
+import array
+import itertools
 import json
 import math
 import uuid
@@ -131,7 +133,8 @@ class Ledger:
         import pyarrow.parquet as pq
 
         schema = _schema(name)
-        table = pa.table(list(map(list, zip(*rows, strict=True))), schema) if rows else schema.empty_table()
+        columns = [_array([row[index] for row in rows], kind) for index, kind in enumerate(_COLUMNS[name].values())]
+        table = pa.Table.from_arrays(columns, schema=schema)
         # The square root balances rewriting the small file often against rewriting the large one at all.
         while files and (voided or len(files) > 1 or len(table) > max(_RECENT_ROWS, 16 * math.isqrt(files[0][1]))):
             older = _where(self._load(name, files.pop()[0]), "key", table["key"], present=False)
@@ -164,11 +167,23 @@ def _schema(name: str) -> "pa.Schema":
     return pa.schema(_COLUMNS[name].items())
 
 
+def _array(values: Sequence[Any], kind: str) -> "pa.Array":
+    """`pa.array` imports pandas, which takes longer than a small run."""
+    import pyarrow as pa
+
+    if kind == _NUMBER:
+        buffers: list[Any] = [array.array("q", values)]
+    else:
+        texts = [value.encode() for value in values]
+        buffers = [array.array("q", itertools.accumulate(map(len, texts), initial=0)), b"".join(texts)]
+    return pa.Array.from_buffers(pa.type_for_alias(kind), len(values), [None, *map(pa.py_buffer, buffers)])
+
+
 def _where(table: "pa.Table", column: str, values: Any, *, present: bool = True) -> "pa.Table":
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    wanted = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else pa.array(values, _TEXT)
+    wanted = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else _array(values, _TEXT)
     mask = pc.is_in(table[column], wanted)
     return table.filter(mask if present else pc.invert(mask))
 
@@ -180,7 +195,7 @@ def _at_least(table: "pa.Table", column: str, least: str) -> "pa.Table":
 
 
 def _rows(table: "pa.Table", columns: Sequence[str]) -> Iterator[Row]:
-    return zip(*(table[column].to_numpy().tolist() for column in columns), strict=True)
+    return zip(*(table[column].to_pylist() for column in columns), strict=True)
 
 
 def _fingerprints(table: "pa.Table") -> dict[str, Fingerprint]:
