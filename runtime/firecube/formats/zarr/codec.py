@@ -133,14 +133,16 @@ def _decode_chunk(data: bytes, layout: Layout) -> Array:
 
 
 def _chunk_key(layout: Layout) -> str:
-    return layout.separator.join(["c", *"0" * len(layout.chunks)])
+    return layout.separator.join(["c", *"0" * (len(layout.chunks) or 1)])
 
 
 def _one_chunk_array(layout: Layout, objects: dict[str, Any]) -> Any:
     import zarr
     from zarr.storage import MemoryStore, StorePath
 
-    document = dataclasses.replace(layout, shards=None).document(layout.stored_order(layout.chunks), None, {})
+    # zarr cannot write a scalar of bytes, but an array of one has the same chunk.
+    layout = dataclasses.replace(layout, shards=None, chunks=layout.chunks or (1,))
+    document = layout.document(layout.stored_order(layout.chunks), None, {})
     with warnings.catch_warnings(action="ignore"):  # that Zarr v3 has yet to specify a type or a codec
         array = zarr.Array.from_dict(StorePath(MemoryStore(objects)), document)
     return array.with_config({"write_empty_chunks": True})
