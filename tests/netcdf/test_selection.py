@@ -64,9 +64,10 @@ def test_a_group_of_attributes_alone_needs_no_choice(source, cube_of):
         lambda file: file.create_dataset("odd", (2,), h5py.ref_dtype),
         lambda file: file.create_dataset("odd", data=np.void(b"opaque")),
         lambda file: file.create_dataset("odd", data=np.zeros(2, [("a", "i4"), ("b", "f4")])),
+        lambda file: file.create_dataset("odd", data=np.ones(2, "f2")),
         lambda file: file.create_virtual_dataset("odd", h5py.VirtualLayout((2,), "f4")),
     ],
-    ids=["references", "opaque", "compound", "virtual"],
+    ids=["references", "opaque", "compound", "float16", "virtual"],
 )
 def test_an_hdf5_dataset_that_cannot_be_stored_is_named(source, refusal, cube_of, add):
     with h5py.File(source / "20240101.h5", "w") as file:

@@ -7,7 +7,7 @@ import xarray as xr
 
 from firecube.errors import ConfigurationError
 from firecube.readers.netcdf import NetcdfIngestor, granules
-from support import concatenated, granule, ingest, write_days, write_files
+from support import concatenated, granule, ingest, open_cube, write_days, write_files
 
 
 def write_raw(path, times, time_attrs, file_format="NETCDF4", **variables):
@@ -105,6 +105,15 @@ def test_a_missing_time_never_becomes_the_epoch(source, refusal, calendar, missi
     assert "has no time" in message or "missing dates" in message
 
 
+@pytest.mark.parametrize("kind", ["i4", "f4", "f8"])
+def test_a_step_whose_time_was_never_written(source, refusal, kind):
+    encoding = {"time": {"dtype": kind, "units": "seconds since 2024-01-01", "_FillValue": None}}
+    granule(0).to_netcdf(source / "a.nc", unlimited_dims=["time"], encoding=encoding)
+    with netCDF4.Dataset(source / "a.nc", "a") as file:
+        file["sst"][1] = 1
+    assert "step 1 of time was never written" in refusal(source)
+
+
 def test_a_variable_that_cannot_be_decoded_is_named_and_can_be_dropped(source, refusal, cube_of):
     write_raw(
         source / "a.nc",
@@ -154,6 +163,16 @@ def test_scalars_follow_time_but_grid_mappings_and_scalar_coordinates_do_not(sou
     assert cube.issued.dt.day.values.tolist() == [20, 20, 21, 21]
     assert cube.crs.dims == cube.grid.dims == cube.depth.dims == ()
     assert {"depth", "issued"} <= set(cube.coords)
+
+
+def test_a_grid_mapping_that_is_one_character_as_gdal_writes_it(source, tmp_path):
+    for day in range(2):
+        with netCDF4.Dataset(write_days(source, [day]) / f"day0{day}.nc", "a") as file:
+            file.createVariable("crs", "S1").grid_mapping_name = "latitude_longitude"
+        ingest("netcdf", source, tmp_path / "cube")
+    cube = open_cube(tmp_path / "cube")
+    assert cube.sizes["time"] == 2
+    assert (cube.crs.item(), cube.crs.attrs) == (b"", {"grid_mapping_name": "latitude_longitude"})
 
 
 def test_a_file_without_steps_adds_nothing(source, cube_of):

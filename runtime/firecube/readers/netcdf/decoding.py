@@ -21,6 +21,7 @@ from xarray.core import indexing
 from firecube.ingestor.api import ConfigurationError, IngestorError
 from firecube.readers.netcdf.contents import Field
 from firecube.readers.netcdf.opening import cause
+from firecube.readers.netcdf.time_axis import TimeAxis
 
 type Variable = xr.Variable[Any, Any]
 
@@ -32,10 +33,12 @@ def stored_bytes(field: Field, sizes: Mapping[str, int]) -> int:
     return math.prod(sizes[dim] for dim in field.dims) * int(getattr(field.source.dtype, "itemsize", 64))
 
 
-def decode(fields: Mapping[str, Field], time_dim: str | None, *, lazily: bool) -> dict[str, Variable]:
-    """With `lazily`, numbers along `time_dim` stay in the file until they are asked for."""
-    stays = {name for name, field in fields.items() if lazily and time_dim in field.dims and _is_plain_numbers(field)}
-    raw = {name: _raw(name, field, time_dim if name in stays else None) for name, field in fields.items()}
+def decode(fields: Mapping[str, Field], axis: TimeAxis, *, lazily: bool) -> dict[str, Variable]:
+    """With `lazily`, numbers along time stay in the file until they are asked for."""
+    stays = {name for name, field in fields.items() if lazily and axis.dim in field.dims and _is_plain_numbers(field)}
+    raw = {name: _raw(name, field, axis.dim if name in stays else None) for name, field in fields.items()}
+    if axis.variable:
+        _check_is_written(axis.variable, raw[axis.variable].values)
     try:
         decoded = _decoded(raw, stays)
     except (ValueError, TypeError, OverflowError, LookupError, AttributeError):
@@ -155,6 +158,16 @@ def _decoded_alone(name: str, raw: Mapping[str, Variable], stays: set[str]) -> V
             f"the variable {name} cannot be decoded {what} ({error}). Correct the file, or leave "
             f"it out with drop_variables={name}; time_from can take the time from elsewhere."
         ) from None
+
+
+def _check_is_written(name: str, times: NDArray[Any]) -> None:
+    """A writer that stopped early leaves the library's default fill, which may well decode to a date."""
+    if times.dtype.kind in "iuf" and times.itemsize > 1:
+        unwritten = times == np.array(netCDF4.default_fillvals[times.dtype.str[1:]], times.dtype)
+        if unwritten.any():
+            raise IngestorError(
+                f"step {np.argmax(unwritten)} of {name} was never written, so the file is unfinished. Fetch it again."
+            )
 
 
 def _check_missing_dates(name: str, raw: NDArray[Any], dates: Variable) -> None:

@@ -48,7 +48,7 @@ def read_granule(file: OpenFile, names: Sequence[str], config: NetcdfConfig) -> 
     is_small = sum(stored_bytes(field, contents.sizes) for field in fields.values()) <= SMALL_BYTES
     # xarray remarks on much that good files do, such as two fill values or dates past 2262.
     with warnings.catch_warnings(action="ignore"):
-        variables = decode(fields, axis.dim, lazily=not is_small)
+        variables = decode(fields, axis, lazily=not is_small)
     times = _times(axis, variables, contents, names, config)
     variables.pop(axis.variable or "", None)
     for name in _varying(variables, contents, axis):

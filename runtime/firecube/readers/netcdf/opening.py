@@ -46,9 +46,12 @@ class OpenFile:
             for name, node in file[group.path].items():
                 if not isinstance(node, h5py.Dataset):
                     continue
+                variable = group.variables.get(name.removeprefix("_nc4_non_coord_"))
+                # The library takes 16-bit floats for text, and crashes on reading them.
+                mistaken = variable is not None and variable.dtype is str and node.dtype.kind not in "SO"
                 if node.is_virtual or node.external:
                     found[name] = "keeps its values in other files"
-                elif name.removeprefix("_nc4_non_coord_") not in group.variables and not node.is_scale:
+                elif mistaken or (variable is None and not node.is_scale):
                     found[name] = "has a type that NetCDF cannot read"
         return found
 
