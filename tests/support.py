@@ -1,6 +1,7 @@
 """What many tests need: running Firecube, making input, and reading results without Firecube's help."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -10,7 +11,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
+from click.testing import CliRunner
 
+from firecube.cli.main import cli
 from firecube.ingestor.api import IngestContext
 from firecube.plugin.registry import find_ingestor
 
@@ -35,6 +38,11 @@ def firecube(*arguments, check=True, **settings):
     return done
 
 
+def invoke(*arguments):
+    """The command in this process, for what starts no workers."""
+    return CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+
+
 def option_flags(**options):
     texts = {key: value if isinstance(value, str | Path) else json.dumps(value) for key, value in options.items()}
     return [part for key, text in texts.items() for part in ("--option", f"{key}={text}")]
@@ -51,6 +59,8 @@ def ingest(plugin, source, target, **options):
 
 
 def open_cube(target, group="default", **settings):
+    if str(target).startswith("s3://"):  # Otherwise fsspec reuses a client of an earlier test's server.
+        settings["storage_options"] = {"endpoint_url": os.environ["AWS_ENDPOINT_URL"], "use_listings_cache": False}
     with xr.open_zarr(str(target), group=group, chunks=None, **settings) as cube:
         return cube.load()
 

@@ -74,7 +74,9 @@ class Variable(Part):
             return canonical("")
         if kind == "f":
             return fill_json(self.data_type, math.nan if declared is None else float_from_attribute(declared))
-        return fill_json(self.data_type, NAT if self.clock else declared if kind in "iu" and declared else 0)
+        if self.clock and self.data_type == canonical("int64"):
+            return fill_json(self.data_type, NAT)
+        return fill_json(self.data_type, declared if kind in "iu" and declared else 0)
 
     def written_attrs(self) -> dict[str, Any]:
         floating = dtype_of(self.data_type).kind == "f"

@@ -77,6 +77,8 @@ class SegmentStager:
         chunking: Chunking,
         stored: Mapping[str, Layout],
     ) -> None:
+        if (first := json.loads(chunking.codec_chain(canonical("float32")))[0]["name"]) != "bytes":
+            raise ConfigurationError(f"zarr_codecs takes only compressors, which keep values exact. Remove {first}.")
         self._staging = staging
         self._group = group
         self._time_dim = time_dim

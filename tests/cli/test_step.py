@@ -1,0 +1,93 @@
+"""The steps as the operator's pods run them, here on one machine and without Kubernetes."""
+
+import pytest
+
+from firecube.contract.spec import RunSpec
+from firecube.contract.step import MESSAGE_LIMIT, ExitCode, Failure, Step, StepReport, StepRequest
+from firecube.executors import pod
+from firecube.executors.workers import ThisProcess
+from support import assert_cube_equals, concatenated, snapshot, write_days
+
+
+@pytest.fixture
+def step(tmp_path, monkeypatch):
+    class NoPool(ThisProcess):
+        """Worker processes are tested elsewhere, and take seconds to start here."""
+
+        def __init__(self, run, count, scratch):
+            super().__init__(pod.Session(run))
+
+        def __enter__(self):
+            self._session.__enter__()
+            return self
+
+        def __exit__(self, *exception):
+            self._session.__exit__()
+
+    def run(name, plan=None, index=0, attempt=1, report_only=False, **options):
+        locations = {"source": {"uri": "pvc://data/days"}, "target": {"uri": "pvc://data/cube"}}
+        spec = RunSpec(plugin="faulty", options={"pipeline_batch_size": 2} | options, attempt=attempt, **locations)
+        request = StepRequest(run_id="uid", spec=spec, volumes={"data": str(tmp_path)})
+        report, run.exit_code = pod.run_step(name, request, plan and plan.plan_id, index, report_only=report_only)
+        return StepReport.model_validate_json(report.to_message())
+
+    monkeypatch.setattr(pod, "Pool", NoPool)
+    write_days(tmp_path / "days", range(7))
+    return run
+
+
+def test_every_step_can_be_repeated(step, tmp_path, monkeypatch):
+    monkeypatch.setattr(pod, "_INLINE_BYTES", 0)
+    chunks = {"zarr_chunk_shape": {"time": 3}}
+    plan = step(Step.PLAN, **chunks)
+    assert (plan.next, plan.slices) == (Step.PROCESS, 4)
+    assert step(Step.PLAN, **chunks) == plan
+    for index in (3, 0, 1, 0, 2):
+        assert step(Step.PROCESS, plan, index, **chunks).counts.batches_done == 1
+    assembly = step(Step.COMMIT, plan, **chunks)
+    assert (assembly.next, assembly.slices) == (Step.ASSEMBLE, 3)
+    for index in (0, 2, 2):  # Commit does the slice that is missing.
+        step(Step.ASSEMBLE, plan, index, **chunks)
+    done = step(Step.COMMIT, plan, **chunks)
+    assert (done.next, done.error, done.commit_id, done.counts.items_done) == (None, None, 1, 7)
+    assert (sum(done.work.batch_buckets), done.work.counters) == (4, {"granules": 7})
+    before = snapshot(tmp_path / "cube", records=True)
+    step(Step.PROCESS, plan, **chunks)
+    assert step(Step.COMMIT, plan, **chunks) == done
+    assert step(Step.PLAN, **chunks).counts == done.counts
+    assert snapshot(tmp_path / "cube", records=True) == before
+    assert_cube_equals(tmp_path / "cube", concatenated(tmp_path / "days"))
+
+
+def test_a_new_attempt_redoes_and_counts_only_the_failed_batch(step, tmp_path):
+    (tmp_path / "days/day03.nc").write_text("<html>")
+    plan = step(Step.PLAN)
+    codes = [(step(Step.PROCESS, plan, index), step.exit_code)[1] for index in range(4)]
+    assert codes == [ExitCode.OK, ExitCode.BAD_DATA, ExitCode.OK, ExitCode.OK]
+    failed = step(Step.COMMIT, plan, report_only=True)
+    assert [failure.file for failure in failed.failures] == ["pvc://data/days/day03.nc"]
+    assert (failed.work.counts.batches_done, failed.work.counts.batches_failed) == (3, 1)
+    write_days(tmp_path / "days", [3])
+    done = step(Step.PLAN, attempt=2)
+    assert (done.next, done.counts.batches_done, done.work.counts.batches_done) == (None, 4, 1)
+    assert_cube_equals(tmp_path / "cube", concatenated(tmp_path / "days"))
+
+
+@pytest.mark.parametrize(
+    ("options", "exit_code"),
+    [
+        ({"typo": 1}, ExitCode.BAD_CONFIGURATION),
+        ({"x_fail_until": 2**40, "pipeline_batch_size": 9}, ExitCode.TRANSIENT),
+    ],
+)
+def test_the_exit_code_says_whether_a_retry_can_help(step, options, exit_code):
+    assert step(Step.PLAN, **options).error.message
+    assert step.exit_code == exit_code
+
+
+def test_the_largest_report_fits_a_termination_message():
+    failures = [Failure(file="é" * 4000 + "end.nc", cause="☃" * 4000)] * 1000
+    gauges = {f"{index:064d}": 1 / 3 for index in range(16)}
+    report = StepReport(step=Step.COMMIT, failures=failures, warnings=["☃" * 4000] * 9, gauges=gauges)
+    assert len(report.to_message().encode()) <= MESSAGE_LIMIT
+    assert StepReport.model_validate_json(report.to_message()).failures[0].file.endswith("end.nc")

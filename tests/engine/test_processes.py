@@ -1,0 +1,109 @@
+"""Real signals and real crashes, through the installed command."""
+
+import json
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from support import FIRECUBE, assert_cube_equals, firecube, granule, option_flags, snapshot, wait_until, write_days
+
+
+class HeldRun:
+    """Three one-file batches on one worker, held in the third."""
+
+    def __init__(self, folder):
+        self.gate, self.log, self.target = folder / "gate", folder / "log", folder / "cube"
+        self.gate.touch()
+        options = option_flags(
+            x_wait_at="day02.nc", x_gate=self.gate, x_log=self.log, pipeline_batch_size=1, pipeline_workers=1
+        )
+        self.arguments = [
+            "ingest",
+            "faulty",
+            "-i",
+            write_days(folder / "source", range(3)),
+            "-t",
+            self.target,
+            *options,
+        ]
+        self.process = subprocess.Popen(
+            [FIRECUBE, *self.arguments],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            process_group=0,
+            env=os.environ | {"TMPDIR": str(folder)},
+        )
+        wait_until(lambda: self.log.exists() and "day02.nc" in self.log.read_text())
+        self.worker = int(self.log.read_text().split()[-2])
+
+    def files_read(self):
+        return [line.split()[1] for line in self.log.read_text().splitlines()]
+
+
+@pytest.fixture
+def held(tmp_path):
+    run = HeldRun(tmp_path)
+    yield run
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(run.process.pid, signal.SIGKILL)
+    run.process.communicate()
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
+    return bool(state.strip()) and "Z" not in state
+
+
+@pytest.mark.parametrize(
+    ("send", "number", "exit_code"),
+    [
+        (os.killpg, signal.SIGKILL, -9),
+        (os.kill, signal.SIGKILL, -9),
+        (os.kill, signal.SIGTERM, 143),
+        (os.killpg, signal.SIGINT, 130),
+    ],
+)
+def test_a_stopped_run_keeps_its_finished_batches(held, send, number, exit_code):
+    send(held.process.pid, number)
+    _, errors = held.process.communicate(timeout=60)  # The gate is still shut: it did not wait for the batch.
+    assert held.process.returncode == exit_code
+    assert "Traceback" not in errors
+    wait_until(lambda: not is_running(held.worker))
+    assert snapshot(held.target) == {}
+    held.gate.unlink()
+    firecube(*held.arguments)
+    assert held.files_read() == ["day00.nc", "day01.nc", "day02.nc", "day02.nc"]
+    assert_cube_equals(held.target, granule(0, 3))
+
+
+def test_a_killed_worker_is_replaced(held):
+    os.kill(held.worker, signal.SIGKILL)
+    held.gate.unlink()
+    _, errors = held.process.communicate(timeout=120)
+    assert held.process.returncode == 0, errors
+    assert_cube_equals(held.target, granule(0, 3))
+
+
+def test_a_segfault_fails_its_file_by_name_and_can_be_skipped(tmp_path):
+    source, target = write_days(tmp_path / "source", range(3)), tmp_path / "cube"
+    command = [
+        "ingest",
+        "faulty",
+        "-i",
+        source,
+        "-t",
+        target,
+        *option_flags(x_segfault="day02.nc", pipeline_batch_size=2),
+    ]
+    failed = firecube(*command, check=False)
+    assert failed.returncode == 1
+    assert f"Error: {source}/day02.nc: the worker died from SIGSEGV" in failed.stderr
+    assert snapshot(target) == {}
+    manifest = json.loads(firecube(*command, "--option", "on_error=skip").stdout)
+    assert [Path(each["file"]).name for each in manifest["skipped"]] == ["day02.nc"]
+    assert_cube_equals(target, granule(0, 2))

@@ -1,0 +1,183 @@
+"""Disks that fill up, and stores that stall, refuse or lose replies."""
+
+import errno
+import http.client
+import itertools
+import os
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from faults import objects
+from firecube.ingestor.api import FirecubeError, StorageError
+from firecube.storage import s3
+from pickled import FileByFile, save
+from support import assert_cube_equals, granule, ingest, snapshot
+
+
+class Meddler(BaseHTTPRequestHandler):
+    """Forwards to the S3 server, but lets `server.meddle(request)` choose a fault."""
+
+    def answer(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        fault = self.server.meddle(self)
+        if isinstance(fault, int):
+            return self.reply(fault, {}, b"<Error><Code>Trouble</Code><Message>key test-secret</Message></Error>")
+        if fault == "stall":
+            return self.rfile.read(1)  # until the client gives up
+        upstream = http.client.HTTPConnection(self.server.upstream)
+        upstream.request(self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"})
+        response = upstream.getresponse()
+        data, headers = response.read(), dict(response.getheaders())
+        upstream.close()
+        if fault != "lose reply":
+            self.reply(response.status, headers, data[: len(data) // 2] if fault == "cut reply" else data)
+        return None
+
+    def reply(self, status, headers, data):
+        self.send_response_only(status)
+        for name, value in ({"Content-Length": len(data)} | headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(data)
+
+    def parse_request(self):
+        parsed = super().parse_request()
+        if parsed and self.headers.get("Expect"):
+            self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        return parsed
+
+    do_GET = do_HEAD = do_PUT = do_POST = answer
+
+
+@pytest.fixture
+def proxy(bucket, monkeypatch):
+    monkeypatch.setattr(s3, "RETRY_DELAYS", (0,) * len(s3.RETRY_DELAYS))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Meddler) as server:
+        server.upstream, server.meddle = bucket.endpoint.removeprefix("http://"), lambda request: None
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("FIRECUBE_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def source(tmp_path):
+    return save(tmp_path / "source", a=granule(0), b=granule(1))
+
+
+@pytest.mark.parametrize("fault", [503, "lose reply", "cut reply"])
+def test_every_request_may_fail_once(proxy, bucket, source, fault):
+    tries = {}
+
+    def meddle(request):
+        first = next(tries.setdefault((request.command, request.path), itertools.cycle([True, False])))
+        return fault if first else None
+
+    proxy.meddle = meddle
+    manifest = ingest(FileByFile, bucket.upload(source, "raw"), f"{bucket.uri}/cube", upload_workers=1)
+    assert manifest["commit"] == 1
+    assert_cube_equals(f"{bucket.uri}/cube", granule(0, 2))
+
+
+def test_a_request_that_stalls_is_tried_again(proxy, bucket, source, monkeypatch):
+    monkeypatch.setattr(s3, "TIMEOUT_SECONDS", 2)
+    faults = iter(["stall"])
+    proxy.meddle = lambda request: next(faults, None)
+    ingest(FileByFile, source, f"{bucket.uri}/cube")
+    assert_cube_equals(f"{bucket.uri}/cube", granule(0, 2))
+
+
+def test_a_store_that_stays_down_is_never_blamed_on_a_file(proxy, bucket, source):
+    uri = bucket.upload(source, "raw")
+    proxy.meddle = lambda request: 503 if request.path.endswith("b.pkl") else None
+    with pytest.raises(StorageError, match=r"Cannot read s3://.*/raw/b\.pkl.*run the same command again"):
+        ingest(FileByFile, uri, f"{bucket.uri}/cube", on_error="skip")
+    proxy.meddle = lambda request: None
+    ingest(FileByFile, uri, f"{bucket.uri}/cube", on_error="skip")
+    assert_cube_equals(f"{bucket.uri}/cube", granule(0, 2))
+
+
+def test_refused_credentials_are_not_retried_or_repeated(proxy, bucket, source):
+    requests = []
+    proxy.meddle = lambda request: requests.append(request) or 403
+    with pytest.raises(StorageError, match="Check the credentials") as refusal:
+        ingest(FileByFile, source, f"{bucket.uri}/cube")
+    assert len(requests) == 1
+    assert "test-secret" not in str(refusal.value)
+
+
+def test_a_store_that_ignores_conditional_writes_is_refused(proxy, bucket, source):
+    proxy.meddle = lambda request: request.headers.__delitem__("If-None-Match")
+    with pytest.raises(StorageError, match="ignores conditional writes"):
+        ingest(FileByFile, source, f"{bucket.uri}/cube")
+    assert list(objects(f"{bucket.uri}/cube")) == [".firecube/probe"]
+
+
+@pytest.mark.parametrize(
+    ("prefix", "cause"), [("/nowhere", "does not exist. Check"), ("-x/raw", "bucket does not exist")]
+)
+def test_a_missing_source_is_an_error(bucket, tmp_path, prefix, cause):
+    with pytest.raises(FirecubeError, match=cause):
+        ingest(FileByFile, bucket.uri + prefix, tmp_path / "cube")
+
+
+def test_an_appends_requests_do_not_grow_with_history(proxy, bucket, tmp_path):
+    counts, requests = [], []
+    proxy.meddle = lambda request: requests.append(request.path)
+    for day in range(5):
+        requests.clear()
+        ingest(FileByFile, save(tmp_path / "source", **{f"day{day}": granule(day)}), f"{bucket.uri}/cube")
+        counts.append(len(requests))
+    assert counts[2] == counts[3] == counts[4]
+
+
+@pytest.mark.parametrize("room", [0, 2, 4, 8, 12, 16, 20, 24])
+def test_a_full_disk_is_reported_and_the_run_resumes(tmp_path, source, monkeypatch, room):
+    flushes, fsync = itertools.count(), os.fsync
+
+    def filling(descriptor):
+        if next(flushes) >= room:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        fsync(descriptor)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", filling)
+        with pytest.raises(StorageError, match=r"No space left on device\. Free some space"):
+            ingest(FileByFile, source, tmp_path / "cube", on_error="skip")
+    ingest(FileByFile, source, tmp_path / "cube")
+    assert_cube_equals(tmp_path / "cube", granule(0, 2))
+
+
+def test_staged_data_is_flushed_before_the_receipt_that_names_it(tmp_path, source, monkeypatch):
+    flushed, checked, fsync, link = set(), [], os.fsync, os.link
+
+    def linking(draft, path):
+        staging = tmp_path / "cube/.firecube/staging"
+        checked.extend(each.stat().st_ino in flushed for each in (staging, *staging.rglob("*")))
+        link(draft, path)
+
+    monkeypatch.setattr(os, "fsync", lambda descriptor: (fsync(descriptor), flushed.add(os.fstat(descriptor).st_ino)))
+    monkeypatch.setattr(os, "link", linking)
+    ingest(FileByFile, source, tmp_path / "cube", zarr_chunk_shape={"time": 1})
+    assert len(checked) > 5
+    assert all(checked)
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_source_that_changes_during_the_run_is_named(tmp_path, source, request, remote):
+    bucket = request.getfixturevalue("bucket") if remote else None
+
+    class Meddling(FileByFile):
+        def batch_setup(self, ctx):
+            save(source, b=granule(1, 2))
+            if bucket:
+                bucket.upload(source, "raw")
+
+    uri = bucket.upload(source, "raw") if bucket else source
+    with pytest.raises(FirecubeError, match=r"b\.pkl: it changed or vanished during the run"):
+        ingest(Meddling, uri, tmp_path / "cube")
+    assert snapshot(tmp_path / "cube") == {}
+    ingest(FileByFile, uri, tmp_path / "cube")
+    assert_cube_equals(tmp_path / "cube", granule(0, 3))

@@ -1,0 +1,74 @@
+"""However the steps are cut into files, batches, runs and chunks, the cube is their plain concatenation."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pickled import FileByFile, Merging, save
+from support import STATE, ingest, open_cube
+
+
+def truth(rng, steps, dtype, time_axis):
+    values = rng.integers(0, 100, (steps, 3, 5)).astype(dtype)
+    if values.dtype.kind == "f":
+        values[rng.random(values.shape) < 0.2] = np.nan
+    values[rng.random(steps) < 0.3] = np.nan if values.dtype.kind == "f" else 0  # whole chunks of fill
+    times = np.datetime64("2024-01-01", "ns") + np.cumsum(rng.integers(1, 10**14, steps)).astype("m8[ns]")
+    dims = ["y", "x"]
+    dims.insert(time_axis, "time")
+    return xr.Dataset(
+        {
+            "field": (dims, np.moveaxis(values, 0, time_axis)),
+            "label": ("time", np.array(["x" * size for size in rng.integers(0, 9, steps)], object)),
+            "seen": ("time", np.where(rng.random(steps) < 0.2, np.datetime64("NaT", "ns"), times)),
+            "mask": (("y", "x"), rng.random((3, 5)) < 0.5),
+        },
+        coords={"time": times, "y": [1.5, 2.5, 3.5], "height": 2.0},
+    )
+
+
+@st.composite
+def layouts(draw):
+    if draw(st.integers(0, 4)) == 0:
+        return {}
+    chunks = {"time": draw(st.sampled_from([1, 2, 7])), "y": draw(st.integers(2, 4)), "x": draw(st.integers(3, 5))}
+    options = {"zarr_chunk_shape": chunks, "zarr_write_empty_chunks": draw(st.booleans())}
+    if draw(st.booleans()):
+        options["zarr_shard_shape"] = {dim: size * draw(st.integers(1, 3)) for dim, size in chunks.items()}
+    return options
+
+
+@settings(max_examples=60)
+@given(
+    seed=st.integers(0, 2**32),
+    sizes=st.lists(st.sampled_from([1, 1, 2, 3, 7, 14]), min_size=1, max_size=7),
+    dtype=st.sampled_from(["f4", "f8", "i2", "u1", "bool"]),
+    time_axis=st.integers(0, 2),
+    arrangement=st.sampled_from(["in order", "files shuffled", "steps shuffled"]),
+    runs=st.integers(1, 3),
+    batch_size=st.integers(1, 4),
+    layout=layouts(),
+    plugin=st.sampled_from([FileByFile, Merging]),
+)
+def test_cube_equals_concatenation(seed, sizes, dtype, time_axis, arrangement, runs, batch_size, layout, plugin):
+    rng = np.random.default_rng(seed)
+    expected = truth(rng, sum(sizes), dtype, time_axis)
+    rows = rng.permutation(sum(sizes)) if arrangement == "steps shuffled" else np.arange(sum(sizes))
+    files = np.split(rows, np.cumsum(sizes)[:-1])
+    if arrangement != "in order":
+        files = [files[index] for index in rng.permutation(len(files))]
+        layout = layout | {"on_late": "insert"}
+    files.append(files[0][:2])  # Times that are given twice, with equal values, are kept once.
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder, "source"), Path(folder, "cube")
+        for some in np.array_split(np.arange(len(files)), min(runs, len(files))):
+            save(source, **{f"f{index}": expected.isel(time=files[index]) for index in some})
+            ingest(plugin, source, target, pipeline_batch_size=batch_size, **layout)
+        cube = open_cube(target)
+    assert (cube[STATE] == 1).all()
+    xr.testing.assert_identical(cube.drop_vars(STATE), expected)
+    assert cube.field.dtype == expected.field.dtype

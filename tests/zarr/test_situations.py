@@ -1,0 +1,216 @@
+"""What happens when new data does not simply follow the stored data."""
+
+import shutil
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from firecube.ingestor.api import FirecubeError
+from pickled import FileByFile, Merging, save
+from support import assert_cube_equals, granule, ingest, open_cube, snapshot
+
+
+def joined(*datasets):
+    return xr.concat(datasets, "time", data_vars="minimal")
+
+
+@pytest.fixture(params=["same batch", "own batch", "later run"])
+def meet(request, tmp_path):
+    """Ingest a usual file and an odd one. If they are refused, nothing may have changed."""
+
+    def run(usual, odd, **options):
+        source, target = save(tmp_path / "source", a_usual=usual), tmp_path / "cube"
+        if request.param == "later run":
+            ingest(FileByFile, source, target)
+        before = snapshot(target)
+        save(source, b_odd=odd)
+        try:
+            ingest(FileByFile, source, target, pipeline_batch_size=1 + (request.param == "same batch"), **options)
+        except FirecubeError:
+            assert snapshot(target) == before
+            raise
+        return open_cube(target)
+
+    run.later = request.param == "later run"
+    return run
+
+
+def with_units(dataset, units):
+    return dataset.assign(sst=dataset.sst.assign_attrs(units=units))
+
+
+def in_calendar(dataset, calendar):
+    return dataset.convert_calendar(calendar, align_on="date", use_cftime=True)
+
+
+@pytest.mark.parametrize(
+    ("odd", "named"),
+    [
+        (granule(1).assign_coords(lat=granule(1).lat + 1), ["lat[0]", "11.1", "10.1"]),
+        (granule(1).isel(lat=slice(None, None, -1)), ["lat[0]", "30.3", "10.1"]),
+        (granule(1).isel(lon=[0, 2, 1, 3]), ["lon[1]", "2.0", "1.0"]),
+        (granule(1).isel(lon=[0, 1, 2]), ["sst", "lon: 3", "lon: 4"]),
+        (granule(1).transpose("time", "lon", "lat"), ["sst", "(time, lon: 4, lat: 3)"]),
+        (with_units(granule(1), "degC"), ["sst", "degC", "has K"]),
+        (with_units(granule(1), "mK"), ["sst", "mK", "has K"]),
+        (granule(1).assign(ice=granule(1).sst), ["the variable ice", "no ice"]),
+        (granule(1).assign(depth=("lat", [1, 2, 3])), ["the variable depth", "no depth"]),
+        (granule(1).drop_vars("sst").assign(sst=granule(1).sst.astype(str)), ["sst", "text", "numbers"]),
+        (granule(1).drop_vars("lat"), ["no lat", "the variable lat"]),
+        (in_calendar(granule(1), "360_day"), ["calendar", "360_day", "gregorian"]),
+        (granule(1).assign(sst=granule(1).sst.assign_attrs(scale_factor=0.5)), ["scale_factor", "0.5", "none"]),
+    ],
+)
+def test_a_file_that_differs_is_refused_by_name_with_both_values(meet, odd, named):
+    with pytest.raises(FirecubeError) as refusal:
+        meet(granule(0), odd)
+    for text in ("b_odd.pkl", *named):
+        assert text in str(refusal.value)
+
+
+def test_static_data_must_not_change(meet):
+    with pytest.raises(FirecubeError, match=r"land\[2\] differs: .*b_odd.pkl has 0, but .* has 1"):
+        meet(granule(0).assign(land=("lat", [0, 0, 1])), granule(1).assign(land=("lat", [0, 0, 0])))
+
+
+@pytest.mark.parametrize(("usual", "odd"), [("K", "kelvin"), ("K", "Kelvin"), ("m s-1", "m/s"), ("1", "unitless")])
+def test_another_spelling_of_a_unit_is_no_difference(meet, usual, odd):
+    cube = meet(with_units(granule(0), usual), with_units(granule(1), odd))
+    assert cube.sst.attrs["units"] == usual
+    np.testing.assert_array_equal(cube.sst, joined(granule(0), granule(1)).sst)
+
+
+@pytest.mark.parametrize("rounded_first", [False, True])
+def test_a_grid_rounded_to_float32_is_no_difference(meet, rounded_first):
+    files = [granule(0), granule(1)]
+    files[not rounded_first]["lat"] = granule(0).lat.astype("f4")
+    cube = meet(*files)
+    kept = files[0].lat if meet.later else granule(0).lat
+    np.testing.assert_array_equal(cube.lat, kept)
+    assert cube.sizes["time"] == 2
+
+
+def test_longer_text_is_stored_whole(meet):
+    cube = meet(granule(0).assign(name=("time", ["a"])), granule(1).assign(name=("time", ["São Tomé and Príncipe"])))
+    assert cube.name.values.tolist() == ["a", "São Tomé and Príncipe"]
+
+
+@pytest.mark.parametrize(("narrow", "wide", "value"), [("i2", "f4", 1.5), ("f4", "f8", 0.1), ("u1", "i2", -1)])
+def test_the_widest_type_wins_within_a_run_and_a_stored_type_is_never_overrun(meet, narrow, wide, value):
+    files = granule(0).assign(n=("time", np.array([1], narrow))), granule(1).assign(n=("time", np.array([value], wide)))
+    if meet.later:
+        with pytest.raises(FirecubeError, match=rf"default/n .* cannot hold the value {value} of .*b_odd"):
+            meet(*files)
+    else:
+        assert meet(*files).n.values.tolist() == [1, value]
+
+
+def test_a_wider_type_whose_values_fit_is_appended(meet):
+    cube = meet(granule(0).assign(n=("time", np.array([1], "i2"))), granule(1).assign(n=("time", [7.0])))
+    assert cube.n.values.tolist() == [1, 7]
+
+
+def test_types_with_no_exact_union_are_refused(meet):
+    with pytest.raises(FirecubeError, match="cannot hold the value"):
+        meet(granule(0).assign(n=("time", [2**53 + 1])), granule(1).assign(n=("time", [0.5])))
+
+
+def test_a_time_given_twice_is_kept_once_if_equal(meet):
+    cube = meet(granule(0, 2), granule(1, 2))
+    np.testing.assert_array_equal(cube.sst, granule(0, 3).sst)
+
+
+def test_a_time_given_twice_is_refused_if_different(meet):
+    with pytest.raises(FirecubeError) as refusal:
+        meet(granule(0, 2), granule(1, 2, offset=0.5))
+    named = ("force_reingest", "the cube") if meet.later else ("on_duplicate", "a_usual.pkl")
+    for text in ("2024-01-02T00:00:00", "b_odd.pkl", "sst: 2400.0 and 2400.5", *named):
+        assert text in str(refusal.value)
+
+
+@pytest.mark.parametrize("batch_size", [1, 2])
+@pytest.mark.parametrize(("choice", "offset"), [("first", 0), ("last", 0.5)])
+def test_on_duplicate_chooses_by_discovery_order(tmp_path, batch_size, choice, offset):
+    # The later file starts earlier, so that time order cannot pass for discovery order.
+    source = save(tmp_path / "source", a=granule(1, 2), b=granule(0, 2, offset=0.5))
+    ingest(FileByFile, source, tmp_path / "cube", on_duplicate=choice, pipeline_batch_size=batch_size)
+    assert_cube_equals(tmp_path / "cube", joined(granule(0, offset=0.5), granule(1, offset=offset), granule(2)))
+
+
+@pytest.mark.parametrize("layout", [{}, {"zarr_chunk_shape": {"time": 1}}, {"zarr_sharding": True}])
+def test_a_late_file_is_refused_unless_inserted(tmp_path, layout):
+    source, target = save(tmp_path / "source", day1=granule(1), day3=granule(3)), tmp_path / "cube"
+    ingest(Merging, source, target, **layout)
+    before = snapshot(target)
+    save(source, day2=granule(2))
+    with pytest.raises(FirecubeError, match=r"day2\.pkl has the time 2024-01-03T00:00:00.*on_late=insert"):
+        ingest(Merging, source, target, **layout)
+    assert snapshot(target) == before
+    ingest(Merging, source, target, on_late="insert", **layout)
+    assert_cube_equals(target, granule(1, 3))
+
+
+def test_a_corrected_file_is_refused_kept_out_or_forced_in(tmp_path):
+    source, target = save(tmp_path / "source", a=granule(0), b=granule(1), c=granule(2)), tmp_path / "cube"
+    ingest(FileByFile, source, target, zarr_chunk_shape={"time": 1})
+    before = snapshot(target)
+    emptied = granule(1, offset=np.nan)  # All fill: its chunk must be overwritten all the same.
+    save(source, b=emptied)
+    with pytest.raises(FirecubeError, match=r"2024-01-02T00:00:00 is in the cube and in .*b\.pkl"):
+        ingest(FileByFile, source, target)
+    ingest(FileByFile, source, target, resume_existing=True)
+    assert snapshot(target) == before
+    ingest(FileByFile, source, target, force_reingest=True)
+    assert_cube_equals(target, joined(granule(0), emptied, granule(2)))
+    assert [name for name, data in snapshot(target).items() if before[name] != data] == ["default/sst/c/1/0/0"]
+
+
+@pytest.mark.parametrize(
+    ("dataset", "cause"),
+    [
+        (granule(0).isel(time=0), "no dimension 'time'"),
+        (granule(0).drop_vars("time"), "has no coordinate"),
+        (granule(0).assign_coords(time=[np.datetime64("NaT", "ns")]), "has no time"),
+        (granule(0).assign_coords(time=["monday"]), "not dates or numbers"),
+        (granule(0).assign(odd=("time", [{"a": 1}])), "odd holds dict objects"),
+    ],
+)
+def test_a_dataset_that_cannot_be_appended_is_an_error(tmp_path, dataset, cause):
+    with pytest.raises(FirecubeError, match=rf"bad\.pkl: .*{cause}"):
+        ingest(FileByFile, save(tmp_path / "source", bad=dataset, good=granule(1)), tmp_path / "cube")
+    assert snapshot(tmp_path / "cube") == {}
+
+
+def test_attributes_come_from_the_earliest_data_whatever_the_file_order(tmp_path):
+    source = save(tmp_path / "source", a=granule(1).assign_attrs(day=1), b=granule(0).assign_attrs(day=0))
+    ingest(FileByFile, source, tmp_path / "cube")
+    assert open_cube(tmp_path / "cube").attrs == {"day": 0}
+
+
+class TwoGroups(Merging):
+    def get_batch_groups(self, items, ctx):
+        return ["raw", "derived/double"]
+
+    def build_dataset(self, group, items, ctx):
+        return super().build_dataset(group, items, ctx) * (1 if group == "raw" else 2)
+
+
+def test_a_group_deleted_by_hand_is_noticed_and_rebuilt(tmp_path):
+    source, target = save(tmp_path / "source", a=granule(0), b=granule(1)), tmp_path / "cube"
+    ingest(TwoGroups, source, target)
+    shutil.rmtree(target / "raw")
+    # Rebuilding it from other files must not make the ledger believable again.
+    ingest(TwoGroups, save(tmp_path / "other", a=granule(0)), target)
+    assert ingest(TwoGroups, source, target)["counts"]["items_done"] == 2
+    assert_cube_equals(target, granule(0, 2), "raw")
+    assert_cube_equals(target, granule(0, 2) * 2, "derived/double")
+    assert set(xr.open_datatree(target, engine="zarr").groups) == {"/", "/raw", "/derived", "/derived/double"}
+
+
+def test_an_array_deleted_by_hand_is_refused_with_the_way_out(tmp_path):
+    source, target = save(tmp_path / "source", a=granule(0)), tmp_path / "cube"
+    ingest(Merging, source, target)
+    shutil.rmtree(target / "default/sst")
+    with pytest.raises(FirecubeError, match=r"has lost the array sst\. Delete the group's folder"):
+        ingest(Merging, source, target)

@@ -1,0 +1,103 @@
+"""Times come back exactly, whatever their step, range or calendar."""
+
+import cftime
+import numpy as np
+import pytest
+import xarray as xr
+
+from firecube.ingestor.api import FirecubeError
+from pickled import FileByFile, save
+from support import ingest, open_cube
+
+
+def at(*times):
+    times = np.array(times)
+    return xr.Dataset({"n": ("time", np.arange(len(times))), "seen": ("time", times)}, coords={"time": times})
+
+
+def texts(values):
+    return [str(np.datetime64(each, "ns")) if isinstance(each, np.datetime64) else each.isoformat() for each in values]
+
+
+@pytest.fixture(params=["one run", "a run each"])
+def cube_of(request, tmp_path):
+    def run(*datasets, **opening):
+        for index, dataset in enumerate(datasets):
+            source = save(tmp_path / "source", **{f"f{index}": dataset})
+            if request.param == "a run each" or dataset is datasets[-1]:
+                ingest(FileByFile, source, tmp_path / "cube")
+        return open_cube(tmp_path / "cube", **opening)
+
+    return run
+
+
+def test_ever_finer_steps(cube_of):
+    times = ["2024-01-01", "2024-01-01T06", "2024-01-01T06:00:00.001", "2024-01-01T06:00:00.001000001"]
+    cube = cube_of(*(at(np.datetime64(time)) for time in times))
+    assert texts(cube.time.values) == texts(cube.seen.values) == texts(np.array(times, "M8[ns]"))
+
+
+@pytest.mark.parametrize("calendar", ["360_day", "noleap", "all_leap", "julian", "standard", "proleptic_gregorian"])
+def test_calendars_and_dates_past_2262(cube_of, calendar):
+    dates = [(2000, 2, 28), (2261, 1, 1, 0, 0, 0, 1000), (2299, 12, 30, 12, 0, 0, 1)]
+    times = [cftime.datetime(*date, calendar=calendar) for date in dates]
+    cube = cube_of(*map(at, times), decode_times=xr.coders.CFDatetimeCoder(use_cftime=True))
+    assert texts(cube.time.values) == texts(cube.seen.values) == texts(times)
+    assert cube.time.values[0].calendar == calendar.replace("standard", "proleptic_gregorian")
+
+
+def test_dates_before_the_calendar_reform_keep_their_labels(cube_of):
+    times = [cftime.datetime(year, 3, 1, calendar="standard") for year in (850, 1850)]
+    assert texts(cube_of(*map(at, times)).time.values) == texts(times)
+
+
+def test_a_reader_of_the_old_metadata_is_unharmed_when_dates_past_2262_arrive(tmp_path):
+    source, target = save(tmp_path / "source", a=at(np.datetime64("2000-01-01"))), tmp_path / "cube"
+    ingest(FileByFile, source, target)
+    with xr.open_zarr(target, group="default", chunks=None) as early:
+        ingest(FileByFile, save(source, b=at(np.datetime64("2300-01-01"))), target)
+        assert texts(early.seen.values) == ["2000-01-01T00:00:00.000000000"]
+
+
+def test_nanoseconds_and_dates_past_2262_cannot_share_a_cube(cube_of):
+    with pytest.raises(FirecubeError, match=r"cannot hold the value 2000-01-01T00:00:00\.000000001"):
+        cube_of(at(np.datetime64("2000-01-01T00:00:00.000000001")), at(np.datetime64("2300-01-01")))
+
+
+def test_undecoded_times_with_an_epoch_in_each_file(cube_of):
+    files = [
+        xr.Dataset({"n": ("time", [1])}, coords={"time": ("time", [value], {"units": units})})
+        for value, units in ((1, "days since 2024-01-01"), (30, "minutes since 2024-01-02 06:00"))
+    ]
+    assert texts(cube_of(*files).time.values) == texts(np.array(["2024-01-02", "2024-01-02T06:30"], "M8[ns]"))
+
+
+def test_durations(cube_of):
+    lags = [np.timedelta64(3, "D"), np.timedelta64(5, "ms"), np.timedelta64("NaT", "s")]
+    cube = cube_of(*(at(np.datetime64(day, "D")).assign(lag=("time", [lag])) for day, lag in enumerate(lags)))
+    np.testing.assert_array_equal(cube.lag.values, np.array(lags, "m8[ns]"))
+
+
+def test_plain_numbers_as_time(cube_of):
+    assert cube_of(at(0, 1), at(5)).time.values.tolist() == [0, 1, 5]
+
+
+@pytest.mark.parametrize(
+    ("units", "dtype", "fits"),
+    [
+        ("hours since 1900-01-01", "i4", True),
+        ("days since 2000-01-01", "f8", True),
+        ("days since 2000-01-01", "i4", False),
+    ],
+)
+def test_a_cube_that_xarray_wrote_is_continued_in_its_own_units_or_refused(tmp_path, units, dtype, fits):
+    first, second, target = at(np.datetime64("2024-01-01")), at(np.datetime64("2024-01-01T06")), tmp_path / "cube"
+    encoding = {name: {"units": units, "dtype": dtype} for name in ("time", "seen")}
+    first.to_zarr(target, group="default", encoding=encoding, consolidated=False)
+    if fits:
+        ingest(FileByFile, save(tmp_path / "source", b=second), target)
+    else:
+        with pytest.raises(FirecubeError, match="days since 2000-01-01, which cannot hold the value 2024-01-01T06"):
+            ingest(FileByFile, save(tmp_path / "source", b=second), target)
+    expected = xr.concat([first, second], "time") if fits else first
+    xr.testing.assert_equal(open_cube(target, consolidated=False)[["n", "seen"]], expected)
