@@ -4,7 +4,15 @@ from datetime import datetime
 
 from firecube.contract.status import Condition
 
-MESSAGE_LIMIT = 2000
+MESSAGE_BYTES = 1200
+
+
+def elided(text: str, size: int) -> str:
+    """`size` bytes at most. Cut from the middle: a path ends in its name, and a message in the way out."""
+    encoded, half = text.encode(), (size - len("…".encode())) // 2
+    if len(encoded) <= size:
+        return text
+    return f"{encoded[:half].decode(errors='ignore')}…{encoded[-half:].decode(errors='ignore')}"
 
 
 def with_condition(
@@ -15,7 +23,7 @@ def with_condition(
         type=str(type_),
         status="True" if holds else "False",
         reason=str(reason),
-        message=message[:MESSAGE_LIMIT],
+        message=elided(message, MESSAGE_BYTES),
         last_transition_time=now,
     )
     old = next((condition for condition in conditions if condition.type == type_), None)

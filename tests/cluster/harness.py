@@ -179,8 +179,8 @@ class Namespace:
         self.apply({**secret, "stringData": s3_credentials(identity)})
         return {"uri": uri, "endpoint": self.cluster.s3_endpoint, "secretRef": {"name": identity}}
 
-    def start(self, name="run", **spec):
-        self.apply(manifest(name, **spec))
+    def start(self, name="run", plugin="netcdf", **spec):
+        self.apply(manifest(name, plugin, **spec))
         return Run(self, name)
 
     def report(self):

@@ -118,7 +118,7 @@ def test_mistakes_fail_with_their_cause_and_leave_the_target_alone(namespace):
     mistakes = {
         "plugin": ({"plugin": "netcfd"}, "BadConfiguration", "netcfd"),
         "option": ({"options": {"pipeline_batch_sise": 2}}, "BadConfiguration", "pipeline_batch_sise"),
-        "source": ({"source": "pvc://data/nowhere"}, "BadConfiguration", "pvc://data/nowhere"),
+        "source": ({"source": "pvc://data/nowhere"}, "BadConfiguration", "data/nowhere"),
         "file": ({"source": "pvc://data/damaged", "options": {"pipeline_batch_size": 2}}, "BadData", "day03.nc"),
     }
     runs = {name: namespace.start(name, **spec) for name, (spec, _, _) in mistakes.items()}

@@ -41,7 +41,7 @@ def test_each_obstacle_is_named_in_turn_until_none_is_left(cluster, namespace):
 
     failed = run.fails()
     assert failed["reason"] == "BadConfiguration"
-    assert "fsGroup" in failed["message"]
+    assert "open to user 65532" in failed["message"]
     folder.chmod(0o777)
     run.patch(attempt=2)
 

@@ -19,7 +19,8 @@ async def read(api: Api, namespace: str, run_uid: str) -> tuple[list[Job], list[
 
 
 async def last_complaint(api: Api, namespace: str, subject_uid: str) -> Complaint | None:
-    fields = f"type=Warning,involvedObject.uid={subject_uid}"
+    # Scheduling is told by the pod's own condition, which unlike an Event does not outlive its cause.
+    fields = f"type=Warning,reason!=FailedScheduling,involvedObject.uid={subject_uid}"
     complaints = [_complaint(event) async for event in api.list(EVENTS, namespace, fields=fields)]
     return max(complaints, key=lambda complaint: complaint.at, default=None)
 

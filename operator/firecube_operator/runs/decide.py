@@ -20,6 +20,7 @@ _PHASES = {
     Step.PLAN: Phase.PLANNING,
     Step.PROCESS: Phase.RUNNING,
     Step.ASSEMBLE: Phase.COMMITTING,
+    Step.MOVE: Phase.COMMITTING,
     Step.COMMIT: Phase.COMMITTING,
 }
 
@@ -158,6 +159,7 @@ class _Judge:
             Step.PLAN: Cause("Planning", "Looking for new files. A small run is done in this one pod."),
             Step.PROCESS: Cause("Processing", f"Processing {stage.slices} slices, {pods} at once."),
             Step.ASSEMBLE: Cause("Assembling", f"Assembling chunks in {stage.slices} slices, {pods} at once."),
+            Step.MOVE: Cause("Moving", f"Moving objects into place in {stage.slices} slices, {pods} at once."),
             Step.COMMIT: Cause("Committing", "Checking and publishing the batches."),
         }
         return self._report(_PHASES[stage.step], True, activity[stage.step])

@@ -9,7 +9,8 @@ OOM_KILLED = "OOMKilled"
 CRASHED = "Crashed"
 SIGKILL_EXIT_CODE = 137
 SIDECAR_PATIENCE = timedelta(seconds=30)
-EVENT_PATIENCE = timedelta(seconds=3)
+START_PATIENCE = timedelta(seconds=4)
+"""A new pod is often unschedulable for a moment, as while its volume is bound."""
 
 _IMAGE_REASONS = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
 _EXIT_REASONS = {int(reason.exit_code): reason for reason in Reason}
@@ -21,7 +22,7 @@ def obstacle(pods: list[Pod], complaint: Complaint | None, now: datetime) -> Cau
         return None
     live = [pod for pod in pods if not pod.has_ended]
     for pod in live:
-        if cause := _obstacle_of(pod, now):
+        if now - pod.created >= START_PATIENCE and (cause := _obstacle_of(pod, now)):
             return cause
     # An Event stays after its cause has gone, and then a newer pod shows that.
     if complaint and (live or all(pod.created <= complaint.at for pod in pods)):
@@ -68,7 +69,7 @@ def event_subject(job: Job, pods: list[Pod], now: datetime) -> str | None:
         return None
     live = [pod for pod in pods if not pod.has_ended]
     subject = live[0] if live else job
-    return subject.uid if now - subject.created >= EVENT_PATIENCE else None
+    return subject.uid if now - subject.created >= START_PATIENCE else None
 
 
 def unrecovered_failures(pods: list[Pod]) -> list[Pod]:

@@ -5,11 +5,13 @@ from collections import Counter
 
 from firecube.contract.status import RunStatus
 from firecube.contract.step import MAX_FAILURES, MAX_PLUGIN_METRICS, Counts, Failure, Step, StepReport
+from firecube_operator.conditions import elided
 from firecube_operator.runs import diagnosis
 from firecube_operator.runs.world import Stage, World
 
 MAX_WARNINGS = 3
-FAILURE_WIDTH = 300
+FILE_BYTES = 200
+TEXT_BYTES = 400
 
 _SUMMED = ("batches_done", "items_done", "bytes_read", "bytes_written", "rows", "time_steps")
 
@@ -38,7 +40,7 @@ def record_stage(status: RunStatus, stage: Stage) -> None:
         status.counts, status.failures = stage.counts.model_copy(), []
     _raise_to(status.counts, stage.counts)
     status.plan_id, status.product = stage.plan_id, stage.product
-    status.warnings = stage.warnings[:MAX_WARNINGS]
+    status.warnings = _first_warnings(stage.warnings)
     _record_ratio(status)
 
 
@@ -60,7 +62,7 @@ def record_report(status: RunStatus, report: StepReport) -> None:
         status.counts = report.counts
         _record_ratio(status)
     status.failures = _bounded(report.failures) or (status.failures if report.error else [])
-    status.warnings = list(dict.fromkeys([*report.warnings, *status.warnings]))[:MAX_WARNINGS]
+    status.warnings = _first_warnings([*report.warnings, *status.warnings])
     status.plan_id = report.plan_id or status.plan_id
     status.product = report.product or status.product
     status.commit_id, status.output = report.commit_id, report.output
@@ -81,14 +83,14 @@ def _record_ratio(status: RunStatus) -> None:
 
 def _bounded(failures: list[Failure]) -> list[Failure]:
     """Each report fits a termination message, but ten failures may come from ten reports."""
-    return [Failure(file=_cut(failure.file), cause=_cut(failure.cause)) for failure in failures[:MAX_FAILURES]]
+    return [
+        Failure(file=elided(failure.file, FILE_BYTES), cause=elided(failure.cause, TEXT_BYTES))
+        for failure in failures[:MAX_FAILURES]
+    ]
 
 
-def _cut(text: str) -> str:
-    encoded, half = text.encode(), FAILURE_WIDTH // 2
-    if len(encoded) <= FAILURE_WIDTH:
-        return text
-    return f"{encoded[:half].decode(errors='ignore')}…{encoded[-half:].decode(errors='ignore')}"
+def _first_warnings(warnings: list[str]) -> list[str]:
+    return list(dict.fromkeys(elided(warning, TEXT_BYTES) for warning in warnings))[:MAX_WARNINGS]
 
 
 def _finite(metrics: dict[str, float]) -> dict[str, float]:

@@ -21,7 +21,8 @@ def follow(job: Job, stage: Stage, pods: list[Pod]) -> Stage | Ending:
     if stage.is_indexed:
         return _commit_after(job, stage, pods)
     report = _last_report(job, pods)
-    if stage.failure:
+    # After a failed move Job, the commit that was only to report finishes the journal entry itself.
+    if stage.failure and not (report and report.commit_id):
         return Ending(_best_cause(stage.failure, report), report)
     if job.failure is not None and (cause := diagnosis.failure(pods)):
         return Ending(cause, report)

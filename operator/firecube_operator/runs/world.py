@@ -129,7 +129,7 @@ class Stage(Model):
 
     @property
     def is_indexed(self) -> bool:
-        return self.step in (Step.PROCESS, Step.ASSEMBLE)
+        return self.step in (Step.PROCESS, Step.ASSEMBLE, Step.MOVE)
 
 
 @dataclass(frozen=True)
