@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from firecube.core.api import check_netcdf_complete
 from firecube.errors import IngestorError
-from firecube.readers.netcdf import archives, classic, granules
+from firecube.readers.netcdf import archives, granules
 from support import STATE, firecube, granule, ingest, open_cube, option_flags, write_days
 
 CLASSIC = ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA"]
@@ -157,11 +158,11 @@ def test_netcdf3_is_refused_exactly_when_a_byte_of_data_is_missing(tmp_path, fil
     data = path.read_bytes()
     end = data.rindex(b"U") + 1  # What follows is padding.
     path.write_bytes(data[:end])
-    classic.check_complete(path)
+    check_netcdf_complete(path)
     for length in (end - 1, *range(4, end, 13)):
         path.write_bytes(data[:length])
         with pytest.raises(IngestorError, match="cut short"):
-            classic.check_complete(path)
+            check_netcdf_complete(path)
 
 
 @pytest.mark.parametrize(

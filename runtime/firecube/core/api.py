@@ -12,6 +12,7 @@ from firecube.helpers.datasets import (
     rename_time_dim,
 )
 from firecube.helpers.hdf5 import materialize_hdf5_path, read_hdf5_array
+from firecube.helpers.netcdf3 import check_netcdf_complete
 from firecube.helpers.resources import BatchResourceRegistry
 from firecube.helpers.uris import (
     ensure_directory,
@@ -65,6 +66,7 @@ __all__ = [
     "StorageConfig",
     "TimeAxis",
     "assert_attrs_safe",
+    "check_netcdf_complete",
     "clean_netcdf_encoding",
     "coerce_to_epoch_s",
     "decode_time_array",

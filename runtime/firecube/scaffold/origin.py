@@ -38,7 +38,7 @@ def _pack(installed: Distribution, path: Path) -> None:
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as wheel:
         for file in installed.files or ():
             added = file.suffix == ".pyc" or (file.parts[0] == metadata and file.name in _INSTALLERS_OWN)
-            if file.parts[0] != ".." and not added:
+            if file.parts[0].startswith("firecube") and not added:  # The installer makes the scripts again.
                 wheel.writestr(str(file), content := file.read_binary())
                 digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()
                 rows.writerow([file, f"sha256={digest}", len(content)])

@@ -11,10 +11,11 @@ from pathlib import Path
 
 import netCDF4
 
+from firecube.core.api import check_netcdf_complete
 from firecube.ingestor.api import IngestorError, StorageError
-from firecube.readers.netcdf import classic
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
+_CLASSIC = (b"CDF\x01", b"CDF\x02", b"CDF\x05")
 _OTHER_FORMATS = {
     rb"\Z": "the file is empty. Fetch it again",
     rb"(?is)(\xef\xbb\xbf)?\s*<(?=.*(html|head|body))": "the file is an HTML page. Fetch it again",
@@ -69,8 +70,8 @@ def first_bytes(path: Path) -> bytes:
 @contextmanager
 def opened(path: Path) -> Iterator[OpenFile]:
     start = first_bytes(path)
-    if start.startswith(classic.SIGNATURES):
-        classic.check_complete(path)
+    if start.startswith(_CLASSIC):
+        check_netcdf_complete(path)
     try:
         with warnings.catch_warnings(record=True, action="always") as caught:
             # Latin-1 hands over the name's very bytes, whatever they spell.
@@ -84,7 +85,7 @@ def opened(path: Path) -> Iterator[OpenFile]:
 
 
 def _diagnosis(start: bytes, error: Exception) -> str:
-    if start.startswith((_HDF5, *classic.SIGNATURES)):
+    if start.startswith((_HDF5, *_CLASSIC)):
         return f"the file is damaged, cut short or still being written ({cause(error)}). Fetch it again"
     known = (text for signature, text in _OTHER_FORMATS.items() if re.match(signature, start))
     return next(known, f"the file is neither NetCDF nor HDF5: it starts with {start[:16]!r}. Fetch it again")

@@ -5,14 +5,17 @@ import os
 from pathlib import Path
 from typing import BinaryIO
 
-from firecube.ingestor.api import IngestorError
+from firecube.errors import IngestorError
 
-SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05")
+_SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05")
 _TYPE_BYTES = dict(enumerate((1, 1, 2, 4, 4, 8, 1, 2, 4, 8, 8), start=1))
 
 
-def check_complete(path: Path) -> None:
-    with path.open("rb") as file:
+def check_netcdf_complete(path: str | Path) -> None:
+    """Files of other formats pass: HDF5 notices by itself."""
+    with open(path, "rb") as file:
+        if not file.peek(4).startswith(_SIGNATURES):
+            return
         size = os.fstat(file.fileno()).st_size
         try:
             needed = _Header(file, size).end_of_data()
