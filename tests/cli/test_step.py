@@ -2,6 +2,7 @@
 
 import pytest
 
+from faults import before_each_write, objects
 from firecube.contract.spec import RunSpec
 from firecube.contract.step import MESSAGE_LIMIT, ExitCode, Failure, Step, StepReport, StepRequest
 from firecube.executors import pod
@@ -24,8 +25,8 @@ def step(tmp_path, monkeypatch):
         def __exit__(self, *exception):
             self._session.__exit__()
 
-    def run(name, plan=None, index=0, attempt=1, report_only=False, **options):
-        locations = {"source": {"uri": "pvc://data/days"}, "target": {"uri": "pvc://data/cube"}}
+    def run(name, plan=None, index=0, attempt=1, report_only=False, target="pvc://data/cube", **options):
+        locations = {"source": {"uri": "pvc://data/days"}, "target": {"uri": target}}
         spec = RunSpec(plugin="faulty", options={"pipeline_batch_size": 2} | options, attempt=attempt, **locations)
         request = StepRequest(run_id="uid", spec=spec, volumes={"data": str(tmp_path)})
         report, run.exit_code = pod.run_step(name, request, plan and plan.plan_id, index, report_only=report_only)
@@ -57,6 +58,23 @@ def test_every_step_can_be_repeated(step, tmp_path, monkeypatch):
     assert step(Step.PLAN, **chunks).counts == done.counts
     assert snapshot(tmp_path / "cube", records=True) == before
     assert_cube_equals(tmp_path / "cube", concatenated(tmp_path / "days"))
+
+
+def test_many_moves_on_s3_are_shared_out_and_commit_makes_those_that_nobody_made(step, tmp_path, bucket, monkeypatch):
+    monkeypatch.setattr(pod, "_INLINE_MOVES", 3)
+    run = {"target": f"{bucket.uri}/cube", "zarr_chunk_shape": {"time": 1}, "pipeline_batch_size": 7}
+    moving = step(Step.PLAN, **run)
+    assert (moving.next, moving.slices) == (Step.MOVE, 3)
+    for index in (0, 2, 0):
+        step(Step.MOVE, moving, index, **run)
+    assert len([key for key in objects(run["target"]) if key.startswith("default/")]) == 7
+    moved = []
+    with before_each_write(lambda count, key: moved.append("/staging/" in key)):
+        assert step(Step.COMMIT, moving, **run).commit_id == 1
+    assert sum(moved) == 3 + 7  # the missing slice, and the metadata
+    step(Step.MOVE, moving, 1, **run)
+    assert not [key for key in objects(run["target"]) if "/staging/" in key]
+    assert_cube_equals(run["target"], concatenated(tmp_path / "days"))
 
 
 def test_a_new_attempt_redoes_and_counts_only_the_failed_batch(step, tmp_path):

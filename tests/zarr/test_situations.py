@@ -69,6 +69,18 @@ def test_a_file_that_differs_is_refused_by_name_with_both_values(meet, odd, name
         assert text in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        lambda zone: {"crs_wkt": f'PROJCS["UTM zone {zone}N"]'},
+        lambda zone: {"grid_mapping_name": "transverse_mercator", "longitude_of_central_meridian": 6 * zone - 183},
+    ],
+)
+def test_the_same_coordinates_in_another_projection_are_refused(meet, attributes):
+    with pytest.raises(FirecubeError, match=r"The attribute \w+ of crs differs"):
+        meet(granule(0).assign(crs=((), 0, attributes(32))), granule(1).assign(crs=((), 0, attributes(33))))
+
+
 def test_static_data_must_not_change(meet):
     with pytest.raises(FirecubeError, match=r"land\[2\] differs: .*b_odd.pkl has 0, but .* has 1"):
         meet(granule(0).assign(land=("lat", [0, 0, 1])), granule(1).assign(land=("lat", [0, 0, 0])))

@@ -17,6 +17,7 @@ _LABELS = {
     Step.PLAN: "Planning",
     Step.PROCESS: "Batches",
     Step.ASSEMBLE: "Assembling",
+    Step.MOVE: "Publishing",
     Step.COMMIT: "Committing",
 }
 _LISTED = 20

@@ -2,7 +2,7 @@
 
     firecube step STEP --request FILE --report FILE [--plan ID] [--report-only]
 
-`process` and `assemble` take their slice from JOB_COMPLETION_INDEX. Any step may be repeated.
+`process`, `assemble` and `move` take their slice from JOB_COMPLETION_INDEX. Any step may be repeated.
 """
 
 from enum import IntEnum, StrEnum
@@ -24,6 +24,7 @@ class Step(StrEnum):
     PLAN = "plan"
     PROCESS = "process"
     ASSEMBLE = "assemble"
+    MOVE = "move"
     COMMIT = "commit"
 
 

@@ -1,10 +1,12 @@
 """Commit: check the receipts, assemble what does not fit, journal the moves and carry them out."""
 
+import itertools
 import json
 import logging
 import sys
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from firecube.contract.step import Reason, Step
 from firecube.engine.format import StagedBatch, Target, Template
@@ -42,8 +44,18 @@ class _Refusal(Record):
     files: list[str]
 
 
-def commit(session: Session, plan_id: str, *, max_slices: int, inline_bytes: int, report_only: bool = False) -> Outcome:
-    """Assembly of more than `inline_bytes` is handed back to the executor, in up to `max_slices` slices."""
+@dataclass(frozen=True)
+class FanOut:
+    """What commit does by itself, and into how many slices it cuts work beyond that for the executor."""
+
+    max_slices: int
+    inline_bytes: int
+    """To assemble."""
+    inline_moves: int
+    """On S3, where each is a request. A disk's renames are never worth sharing."""
+
+
+def commit(session: Session, plan_id: str, fan_out: FanOut, *, report_only: bool = False) -> Outcome:
     target = Target(session.store, session.journal.settle())
     if outcome := session.journal.outcome_of(session.run.id):
         return outcome
@@ -55,7 +67,7 @@ def commit(session: Session, plan_id: str, *, max_slices: int, inline_bytes: int
     if tally.failed or report_only:
         return _failed(tally)
     try:
-        return _commit(session, target, tally, max_slices, inline_bytes)
+        return _commit(session, target, tally, fan_out)
     except (_StartOver, LostStagingError) as cause:
         _log.warning("Planning again: %s", cause)
         if isinstance(cause, LostStagingError):
@@ -93,6 +105,12 @@ def assemble(session: Session, plan_id: str, index: int) -> None:
     session.store.create(_assembled_key(plan, index), Assembled(moves=moves).encode())
 
 
+def move(session: Session, plan_id: str, index: int) -> None:
+    """Make one slice of the moves that the plan's commit has journalled."""
+    if plan := session.load_plan(plan_id):
+        session.journal.move_slice(plan.head + 1, index)
+
+
 def _draft_key(plan: Plan) -> str:
     return f"{plan.folder}/draft.json"
 
@@ -116,7 +134,7 @@ def _gather(session: Session, plan: Plan) -> Tally:
         return receipt
 
     tally = Tally(session, plan)
-    for batch, record in zip(plan.batches, session.store.map(load, plan.batches), strict=True):
+    for batch, record in zip(plan.batches, session.store.map(load, plan.batches, light=True), strict=True):
         if isinstance(record, Receipt):
             tally.receipts[batch.key] = record
         elif record:
@@ -142,14 +160,14 @@ def _failed(tally: Tally) -> Outcome:
     return outcome
 
 
-def _commit(session: Session, target: Target, tally: Tally, max_slices: int, inline_bytes: int) -> Outcome:
+def _commit(session: Session, target: Target, tally: Tally, fan_out: FanOut) -> Outcome:
     plan = tally.plan
     if len(tally.receipts) < len(plan.batches):
         raise _StartOver("a batch has no receipt")
     if draft := Draft.load(session.store, _draft_key(plan)):
         draft.moves += _assembled(session, plan, draft)
     else:
-        draft = _draft(session, target, tally, max_slices, inline_bytes)
+        draft = _draft(session, target, tally, fan_out)
         if draft.slices:
             session.store.create(_draft_key(plan), draft.encode())
             return Outcome(report=tally.report(Step.COMMIT, next=Step.ASSEMBLE, slices=draft.slices))
@@ -176,13 +194,15 @@ def _commit(session: Session, target: Target, tally: Tally, max_slices: int, inl
         for item in receipt.items
     ]
     leftovers = Leftovers(session.store)
-    moves = (move for wave in (draft.moves, *draft.metadata) for move in wave)
-    if _lost_batches(tally, leftovers) or not all(leftovers.holds(move.source, move.size) for move in moves):
+    moves = itertools.chain(draft.moves, *draft.metadata)
+    if _lost_batches(tally, leftovers) or not all(leftovers.holds(each.source, each.size) for each in moves):
         raise _StartOver("staged data is missing")
     discard = leftovers.discardable(tally.receipts.keys(), time.time() - ABANDONED_AFTER_SECONDS)
-    if not publish(target, head, draft, discard, items=items, request=session.request, outcome=outcome):
+    slices = min(len(draft.moves) // fan_out.inline_moves, fan_out.max_slices) if session.run.target.is_remote else 0
+    slices = slices if slices > 1 else 0
+    if not publish(target, head, draft, discard, items=items, request=session.request, outcome=outcome, slices=slices):
         raise _StartOver("another writer committed first")
-    return outcome
+    return Outcome(report=tally.report(Step.COMMIT, next=Step.MOVE, slices=slices)) if slices else outcome
 
 
 def _assembled(session: Session, plan: Plan, draft: Draft) -> list[Move]:
@@ -207,7 +227,7 @@ def _assemble_tasks(session: Session, plan: Plan, tasks: Sequence[object], stagi
     return output_format.assemble(tasks, staging)
 
 
-def _draft(session: Session, target: Target, tally: Tally, max_slices: int, inline_bytes: int) -> Draft:
+def _draft(session: Session, target: Target, tally: Tally, fan_out: FanOut) -> Draft:
     plan = tally.plan
     check_target(session, target)
     if isinstance(session.plugin, Template):
@@ -218,8 +238,8 @@ def _draft(session: Session, target: Target, tally: Tally, max_slices: int, inli
         batches.append(StagedBatch(receipt, [positions[item] for item in receipt.items]))
     with Staging(session.store, COMMIT_OWNER, session.engine.upload_workers) as staging:
         draft = session.format.draft(target, batches, staging)
-        if draft.task_bytes > inline_bytes and min(len(draft.tasks), max_slices) > 1:
-            draft.slices = min(len(draft.tasks), max_slices)
+        if draft.task_bytes > fan_out.inline_bytes and min(len(draft.tasks), fan_out.max_slices) > 1:
+            draft.slices = min(len(draft.tasks), fan_out.max_slices)
         elif draft.tasks:
             draft.moves += _assemble_tasks(session, plan, draft.tasks, staging)
     return draft

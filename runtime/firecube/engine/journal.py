@@ -6,7 +6,8 @@ So a writer that wakes from a long pause finds nothing left to move.
 
 import logging
 
-from firecube.engine.records import JOURNAL, OUTCOMES, Entry, Head, Move, Outcome, Record, checksum, digest
+from firecube.engine.records import JOURNAL, OUTCOMES, STAGING, Entry, Head, Move, Outcome, Record, checksum, digest
+from firecube.engine.staging import COMMIT_OWNER
 from firecube.errors import DamagedDataError, ManifestError
 from firecube.storage.store import Store
 
@@ -29,6 +30,15 @@ def _entry_key(number: int) -> str:
 
 def _done_key(number: int) -> str:
     return f"{JOURNAL}/{number:08d}.done.json"
+
+
+def _markers(entry: Entry) -> str:
+    """A folder with an object for each slice whose moves are made."""
+    return f"{STAGING}/{COMMIT_OWNER}-{digest(entry.nonce)}"
+
+
+def _slice(entry: Entry, index: int) -> list[Move]:
+    return entry.waves[0][index :: entry.slices]
 
 
 def _outcome_key(run_id: str) -> str:
@@ -71,37 +81,53 @@ class Journal:
         number = self.last_number()
         if head := self.finished(number):
             return head
-        _log.warning("Finishing commit %d, which another run began", number)
+        _log.info("Finishing commit %d", number)
         entry = self.entry(number)
         self._finish(entry)
         self.recovered = entry
         return entry.head
 
     def append(self, entry: Entry) -> bool:
-        """False if another writer took the number."""
+        """False if another writer took the number. An entry with slices is left for `settle` to finish."""
         if not self._store.create(_entry_key(entry.head.number), entry.encode()):
             return False
-        self._finish(entry)
+        if not entry.slices:
+            self._finish(entry)
         return True
 
     def outcome_of(self, run_id: str) -> Outcome | None:
         return Outcome.load(self._store, _outcome_key(run_id))
 
+    def move_slice(self, number: int, index: int) -> None:
+        """Make a share of an entry's moves. Any number of workers may make the same ones."""
+        entry = self.entry(number)
+        if not self.finished(number) and self._move_all(number, _slice(entry, index)):
+            self._store.replace(f"{_markers(entry)}/{index}", b"")
+
+    def _move_all(self, number: int, moves: list[Move]) -> bool:
+        """False if the commit turns out to be finished."""
+        for lost in filter(None, self._store.map(self._move, moves, light=True)):
+            if self.finished(number):
+                return False  # We were paused, and later commits have changed the destination since.
+            raise DamagedDataError(
+                f"Commit {number} of {self._store.root} cannot be finished: {lost.source} is gone and was "
+                f"never moved to {lost.destination}. Restore it from a backup, or ingest into a new target."
+            )
+        self._store.sync(move.destination for move in moves)
+        return True
+
     def _finish(self, entry: Entry) -> None:
-        number = entry.head.number
-        for wave in entry.waves:
-            for lost in self._store.map(self._move, wave):
-                if lost is None:
-                    continue
-                if self.finished(number):
-                    return  # We were paused, and later commits have changed the destination since.
-                raise DamagedDataError(
-                    f"Commit {number} of {self._store.root} cannot be finished: {lost.source} is gone and was "
-                    f"never moved to {lost.destination}. Restore it from a backup, or ingest into a new target."
-                )
-            self._store.sync(move.destination for move in wave)
+        number, waves, folders = entry.head.number, list(entry.waves), list(entry.discard_folders)
+        if entry.slices:
+            moved = set(self._store.children(_markers(entry)))
+            waves[0] = [
+                move for index in range(entry.slices) if str(index) not in moved for move in _slice(entry, index)
+            ]
+            folders.append(_markers(entry))
+        if not all(self._move_all(number, wave) for wave in waves):
+            return
         self._store.delete(entry.discard_objects)
-        self._store.delete_folders(entry.discard_folders)
+        self._store.delete_folders(folders)
         if entry.outcome:
             self._store.replace(_outcome_key(entry.head.run_id), entry.outcome.encode())
         self._store.replace(_HINT, _Hint(number=number).encode())

@@ -178,4 +178,4 @@ def _receipts(session: Session, context: str) -> list[Receipt]:
         return receipt and receipt.model_copy(update={"parts": [], "schemas": [], "objects": []})
 
     names = [name for name in session.store.children(RECEIPTS) if name.startswith(context)]
-    return list(filter(None, session.store.map(load, names)))
+    return list(filter(None, session.store.map(load, names, light=True)))

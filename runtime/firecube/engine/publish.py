@@ -60,6 +60,7 @@ def publish(
     items: Iterable[PublishedItem] = (),
     request: str = "",
     outcome: Outcome | None = None,
+    slices: int = 0,
 ) -> bool:
     """False if another writer committed first. Staged objects must have been checked since reading the head."""
     store = target.store
@@ -76,6 +77,7 @@ def publish(
         head=head,
         request=request,
         waves=[wave for wave in waves if wave],
+        slices=slices,
         discard_objects=[*receipts, *tables],
         discard_folders=[*folders, *plans],
         outcome=outcome,

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self
 import google_crc32c
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from firecube.contract.step import Failure, Reason, StepReport
+from firecube.contract.step import MAX_SLICES, Failure, Reason, StepReport
 from firecube.errors import ManifestError
 from firecube.plugin.writer import CONTROL_FOLDER
 from firecube.storage.store import Store, is_key
@@ -277,6 +277,8 @@ class Entry(Record):
     request: str = ""
     """Digest of the source and the options, by which a later run knows that it repeats this one."""
     waves: list[list[Move]]
+    slices: int = Field(default=0, ge=0, le=MAX_SLICES)
+    """Among how many workers the first wave is shared, if any."""
     discard_objects: list[Annotated[str, _below(RECEIPTS, LEDGER)]]
     discard_folders: list[Annotated[str, _below(STAGING, PLANS)]]
     outcome: Outcome | None = None

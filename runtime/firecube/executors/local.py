@@ -9,6 +9,7 @@ from pathlib import Path
 
 from firecube.contract.step import Reason, Step
 from firecube.engine import plan, process
+from firecube.engine.commit import FanOut
 from firecube.engine.format import Target
 from firecube.engine.records import Outcome
 from firecube.engine.session import Session
@@ -22,6 +23,7 @@ from firecube.storage.place import Place
 
 MAX_ROUNDS = 20
 _INLINE_BYTES = 64 * 2**20
+_INLINE_MOVES = 250
 _SLICES_PER_WORKER = 4
 
 _log = logging.getLogger(__name__)
@@ -29,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 def execute(session: Session, workers: Workers, progress: Progress | None = None) -> Outcome:
     slices = _SLICES_PER_WORKER * workers.count if workers.count > 1 else 1
-    steps = Steps(session, workers, slices, _INLINE_BYTES)
+    steps = Steps(session, workers, FanOut(slices, _INLINE_BYTES, _INLINE_MOVES))
     steps.progress = progress or steps.progress
     source = session.run.source
     if source and not source.is_remote and not Path(source.address).exists():
@@ -54,8 +56,8 @@ def follow(steps: Steps, outcome: Outcome, *, max_slices: int | None = None) -> 
         try:
             if report.next is Step.PROCESS:
                 steps.process(report.plan_id)
-            elif report.next is Step.ASSEMBLE:
-                steps.assemble(report.plan_id, range(report.slices))
+            elif report.next is not Step.COMMIT:
+                steps.share(report.next, report.plan_id, range(report.slices))
         except FirecubeError as error:
             if error.reason is not Reason.BAD_DATA or report.next is Step.PROCESS:
                 raise

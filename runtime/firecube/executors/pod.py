@@ -5,7 +5,8 @@ import signal
 from contextlib import ExitStack
 from pathlib import Path
 
-from firecube.contract.step import ExitCode, Step, StepError, StepReport, StepRequest
+from firecube.contract.step import MAX_SLICES, ExitCode, Step, StepError, StepReport, StepRequest
+from firecube.engine.commit import FanOut
 from firecube.engine.session import Session
 from firecube.engine.tally import new_report
 from firecube.errors import FirecubeError, OptionError, describe
@@ -16,8 +17,9 @@ from firecube.executors.workers import Pool, ThisProcess, WorkerKilledError, Wor
 from firecube.storage.settings import export, storage_config
 
 _SLICES_PER_POD = 4
+# A pod takes seconds to start, in which commit could do about this much itself.
 _INLINE_BYTES = 2**30
-"""A pod takes seconds to start, in which commit could assemble about this much itself."""
+_INLINE_MOVES = 2000
 
 
 def run_step(
@@ -49,15 +51,15 @@ def _run(step: Step, request: StepRequest, plan_id: str, index: int, report_only
             scratch = Path(str(session.ctx.temp_root))
             workers = stack.enter_context(Pool(run, session.engine.pipeline_workers or 1, scratch))
         alone = run.self_writing and request.spec.parallelism is None
-        max_slices = 1 if alone else _SLICES_PER_POD * request.spec.pods
-        steps = Steps(session, workers, max_slices, _INLINE_BYTES, retry_killed=False)
+        max_slices = 1 if alone else min(_SLICES_PER_POD * request.spec.pods, MAX_SLICES)
+        steps = Steps(session, workers, FanOut(max_slices, _INLINE_BYTES, _INLINE_MOVES), retry_killed=False)
         match step:
             case Step.PLAN:
                 return follow(steps, steps.plan(), max_slices=1).report
             case Step.PROCESS:
                 return steps.process(plan_id, index)
-            case Step.ASSEMBLE:
-                steps.assemble(plan_id, [index])
+            case Step.ASSEMBLE | Step.MOVE:
+                steps.share(step, plan_id, [index])
                 return new_report(session, step, plan_id=plan_id)
             case Step.COMMIT:
                 return steps.commit(plan_id, report_only=report_only).report

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from firecube.contract.step import Failure, Reason, Step, StepError, StepReport
 from firecube.engine import commit, plan, process, tally
+from firecube.engine.commit import FanOut
 from firecube.engine.format import Target
 from firecube.engine.records import FailedBatch, Outcome, Plan, PlannedBatch, Receipt
 from firecube.engine.session import Session
@@ -24,9 +25,7 @@ type Progress = Callable[[Step, int, int], None]
 class Steps:
     session: Session
     workers: Workers
-    max_slices: int
-    inline_bytes: int
-    """Commit assembles this much by itself, rather than fan out."""
+    fan_out: FanOut
     progress: Progress = lambda step, done, total: None
     retry_killed: bool = True
     """In a pod, Kubernetes must see the kill, and retries by itself."""
@@ -54,7 +53,7 @@ class Steps:
                 return repeated
             raise
         with process.setting_up(session):
-            planned = plan.survey(session, target, self.max_slices).plan
+            planned = plan.survey(session, target, self.fan_out.max_slices).plan
         if not planned.batches:
             return repeated or tally.Tally(session, planned).outcome(Step.PLAN, target.head.time_range)
         plan.store_plan(session, planned)
@@ -144,21 +143,18 @@ class Steps:
                 bad[index] = error
         return bad
 
-    def assemble(self, plan_id: str, indexes: Sequence[int]) -> None:
-        self.progress(Step.ASSEMBLE, 0, len(indexes))
-        slices = self.workers.each(lambda worker, index: worker.call(commit.assemble, plan_id, index), indexes)
-        for done, _ in enumerate(slices, 1):
-            self.progress(Step.ASSEMBLE, done, len(indexes))
+    def share(self, step: Step, plan_id: str, indexes: Sequence[int]) -> None:
+        """Slices of the work that commit has handed out."""
+        work = commit.assemble if step is Step.ASSEMBLE else commit.move
+        self.progress(step, 0, len(indexes))
+        for done, _ in enumerate(
+            self.workers.each(lambda worker, index: worker.call(work, plan_id, index), indexes), 1
+        ):
+            self.progress(step, done, len(indexes))
 
     def commit(self, plan_id: str, *, report_only: bool = False) -> Outcome:
         self.progress(Step.COMMIT, 0, 0)
-        return commit.commit(
-            self.session,
-            plan_id,
-            max_slices=self.max_slices,
-            inline_bytes=self.inline_bytes,
-            report_only=report_only,
-        )
+        return commit.commit(self.session, plan_id, self.fan_out, report_only=report_only)
 
 
 class _BadItems(IngestorError):

@@ -21,7 +21,7 @@ from fsspec.asyn import sync
 from firecube.errors import FirecubeError, StorageAccessError, StorageError, describe
 from firecube.storage.config import StorageConfig
 from firecube.storage.local import explained
-from firecube.storage.store import MAX_OBJECT_BYTES, Stat, Store, checked
+from firecube.storage.store import LIGHT_THREADS, MAX_OBJECT_BYTES, Stat, Store, checked
 
 RETRY_DELAYS = (0.2, 0.5, 1.0, 2.0, 4.0)
 TIMEOUT_SECONDS = 60
@@ -51,7 +51,7 @@ def _filesystem(config: StorageConfig, _process: int) -> Any:
             # One layer of retries, ours, so that a dead store is reported in seconds.
             "retries": {"total_max_attempts": 1},
             "read_timeout": TIMEOUT_SECONDS,
-            "max_pool_connections": 64,
+            "max_pool_connections": LIGHT_THREADS,
             "request_checksum_calculation": "when_required",
         },
         skip_instance_cache=True,

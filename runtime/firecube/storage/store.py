@@ -11,6 +11,7 @@ from firecube.errors import ConfigurationError
 
 MAX_OBJECT_BYTES = 5 * 2**30
 """The most that S3 takes in one PutObject or CopyObject."""
+LIGHT_THREADS = 64
 
 
 class Stat(NamedTuple):
@@ -96,16 +97,17 @@ class Store(ABC):
         except FileNotFoundError:
             return None
 
-    def map[T, R](self, function: Callable[[T], R], arguments: Iterable[T]) -> Iterator[R]:
-        """Results in order, with only a few held at a time."""
+    def map[T, R](self, function: Callable[[T], R], arguments: Iterable[T], *, light: bool = False) -> Iterator[R]:
+        """Results in order, with only a few held at a time. More run at once if they are `light` on memory."""
         if self.threads == 1:
             yield from map(function, arguments)
             return
-        with ThreadPoolExecutor(self.threads) as pool:
+        threads = max(self.threads, LIGHT_THREADS) if light else self.threads
+        with ThreadPoolExecutor(threads) as pool:
             running: deque[Future[R]] = deque()
             for argument in arguments:
                 running.append(pool.submit(function, argument))
-                if len(running) > self.threads:
+                if len(running) > threads:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()

@@ -155,6 +155,8 @@ def _check(name: str, own: Variable, witness: Witness, known: Variable, source: 
     keys: tuple[str, ...] = _MEANING
     if "grid_mapping_name" in own.attrs:  # Its numbers define the projection.
         keys += tuple(key for key, value in (known.attrs | own.attrs).items() if not isinstance(value, str))
+    else:  # With a name and numbers beside it, another WKT may be only another spelling.
+        keys += ("crs_wkt", "spatial_ref")
     for key in keys:
         left, right = own.attrs.get(key), known.attrs.get(key)
         compare(
