@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeGuard
 
 from firecube.engine.format import Template
 from firecube.engine.staging import BatchStaging
@@ -100,8 +100,7 @@ class GenericParquetIngestor(Template):
                 stager.stage(pieces or [_piece(TablePart(built, batch.items), staging)])
             else:
                 self._stage_own_file(built, pieces, stager, batch, ctx)
-        outputs = [f"{ctx.target}/{key}" for key in sorted(staging.outputs)]
-        return {"rows": staging.rows, "outputs": outputs, "coverage": []}
+        return _metrics(staging, (ctx.target or "").removeprefix("file://"))
 
     def _stager(self, group: str, batch: PipelineBatch, ctx: PluginContext, staging: BatchStaging) -> "GroupStager":
         from firecube.formats.parquet.files import Encoding
@@ -138,7 +137,18 @@ class GenericParquetIngestor(Template):
         stager.stage_written(data, _piece(TablePart(table, batch.items), stager.staging), shape)
 
 
-def _is_several(built: object) -> bool:
+def _metrics(staging: BatchStaging, root: str) -> dict[str, Any]:
+    outputs: dict[str, list[str]] = {}
+    for part in staging.parts:
+        outputs.setdefault(part["group"], []).append(f"{root}/{part['key']}")
+    coverage = [
+        {"group": group, "arrays": ["parquet"], "time_index_ranges": [], "outputs": paths}
+        for group, paths in outputs.items()
+    ]
+    return {"rows": staging.rows, "outputs": [path for each in outputs.values() for path in each], "coverage": coverage}
+
+
+def _is_several(built: object) -> TypeGuard[Iterable[object]]:
     return isinstance(built, Iterable) and not hasattr(built, "shape") and not isinstance(built, str | bytes | Mapping)
 
 

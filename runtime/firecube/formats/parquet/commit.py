@@ -3,6 +3,7 @@
 import bisect
 import functools
 import itertools
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from firecube.formats.parquet.files import Encoding, opened, stored_schema
 from firecube.formats.parquet.records import Extent, PublishedPart, Rewrite, StagedPart, named, published_parts
 from firecube.formats.parquet.schema import Shape, check_fits, conform, decode_schema, encode_schema, join
 from firecube.formats.parquet.types import is_text
+
+DISKS_IGNORE_CASE = sys.platform == "darwin"
 
 
 class _Staged(NamedTuple):
@@ -72,10 +75,16 @@ class DatasetCommit:
                     "output_relpath must give each part a path of its own; put batch.batch_id and the group in it."
                 )
             owners[key] = owner
-        for key in owners:
-            for folder in itertools.accumulate(key.split("/")[:-1], "{}/{}".format):
-                if folder in owners:
-                    raise ConfigurationError(f"{folder} would be both a file and a folder. Change output_relpath.")
+        folders = {folder for key in owners for folder in itertools.accumulate(key.split("/")[:-1], "{}/{}".format)}
+        for path in sorted(folders & owners.keys()):
+            raise ConfigurationError(f"{path} would be both a file and a folder. Change output_relpath.")
+        spellings: dict[str, str] = {}
+        for path in sorted(folders | owners.keys()) if DISKS_IGNORE_CASE else ():
+            if (other := spellings.setdefault(path.casefold(), path)) != path:
+                raise ConfigurationError(
+                    f"{other} and {path} differ only in case, so macOS would mix them up. "
+                    "Change output_relpath, or partition by another column."
+                )
 
     def _note_deleted(self, gone: list[PublishedPart], batches: Sequence[StagedBatch], staged: list[_Staged]) -> None:
         """The ledger forgets a deleted part only once its rows are back, so `verify` goes on naming the others."""

@@ -1,5 +1,6 @@
 """Parquet as the engine sees it."""
 
+import json
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,7 @@ from firecube.engine.format import Format, StagedBatch, Target
 from firecube.engine.records import Draft, Item, Move, PlannedBatch
 from firecube.engine.staging import Staging
 from firecube.errors import IngestorError, ResumeConflictError
-from firecube.formats.parquet.records import Rewrite, StagedPart, named, published_parts
+from firecube.formats.parquet.records import Rewrite, StagedPart, named
 from firecube.plugin.writer import CONTROL_FOLDER
 from firecube.storage.store import Store
 
@@ -40,11 +41,12 @@ class ParquetFormat(Format):
     def check_republished(self, target: Target, items: Sequence[Item]) -> None:
         item = items[0]
         rows = list(target.ledger.items([item.identity]))
-        own = [part.key for part in published_parts(target.ledger) if item.name in part.files]
-        left = sorted(self.surviving(target.store, set(own)))
+        own = {key for row in rows for key in json.loads(row.outputs)}
+        left = sorted(self.surviving(target.store, own))
         remedy = "Ingest all the files into a new target"
         if left:
-            remedy += f", or delete its parts ({', '.join(left[:5])}{', ...' * (len(left) > 5)}) and run again"
+            listed = ", ".join(left[:5]) + ", ..." * (len(left) > 5)
+            remedy += f". Or, if you still have every file of its batch, delete the batch's parts ({listed}) and rerun"
         if item.version is None:
             cause = "has no version that would show whether it changed"
         elif all(row.version != item.version for row in rows):
@@ -52,9 +54,9 @@ class ParquetFormat(Format):
         elif self.plugin.engine_config.force_reingest:
             cause, remedy = "force_reingest would read it again", "Leave that option out"
         elif len(left) < len(own):
-            cause = "only some of its parts were deleted"
+            cause = "only some parts of its batch were deleted"
         else:
-            cause = "this run has another plugin or other plugin options, or lacks some parts of its batch"
+            cause = "this run has another plugin or other plugin options"
         more = f" ({len(items) - 1} more files are affected.)" if len(items) > 1 else ""
         raise ResumeConflictError(
             f"{item.name} is already in the dataset, and {cause}. Appending would duplicate its rows. {remedy}.{more}",

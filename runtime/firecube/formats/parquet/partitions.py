@@ -14,7 +14,9 @@ from firecube.formats.parquet.types import is_text, plain
 MAX_PARTITIONS = 10_000
 _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 # Readers guess a partition column's type from the folder names, so that 0034 would come back as 34.
-_MISREAD = re.compile(rf"-?0\d+|-0|0x[0-9a-f]+|null|{_NULL_FOLDER}|\s+-?\d+\s*|-?\d+\s+|", re.IGNORECASE)
+_MISREAD = re.compile(
+    rf"-?0\d+|-0|0x[0-9a-f]+|0b[01]+|\s+-?\d+\s*|-?\d+\s+|null|-?inf(inity)?|epoch|{_NULL_FOLDER}|", re.IGNORECASE
+)
 
 
 def split(table: pa.Table, names: Sequence[str], origin: str) -> Iterator[tuple[str, pa.Array]]:

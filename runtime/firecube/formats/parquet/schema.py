@@ -2,8 +2,9 @@
 
 import base64
 import functools
+import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,6 +17,8 @@ from firecube.formats.parquet.types import InexactError, cast_exactly, common_ty
 from firecube.formats.zarr.units import same_unit
 
 _EXACT_IN_FLOAT = 2**53
+
+_log = logging.getLogger(__name__)
 
 
 def encode_schema(schema: pa.Schema) -> str:
@@ -43,7 +46,7 @@ class Shape(Part, frozen=True):
     """Inferred columns with an integer that is beyond what a float counts to."""
 
     @classmethod
-    def of(cls, table: pa.Table, inferred: Collection[str] = ()) -> Self:
+    def of(cls, table: pa.Table, inferred: Set[str] = frozenset()) -> Self:
         columns = dict(zip(table.column_names, table.columns, strict=True))
         return cls(
             encoded=encode_schema(table.schema),
@@ -126,12 +129,13 @@ def _joined_type(columns: list[_Column]) -> pa.DataType:
     rounds = kind is not None and pa.types.is_floating(kind) and any(column.huge for column in columns)
     if kind is not None and not rounds:
         return kind
+    examples = {str(column.field.type): column.origin for column in reversed(columns)}
+    found = " but ".join(f"{kind} in {origin}" for kind, origin in reversed(examples.items()))
     if all(column.inferred or is_text(column.field.type) for column in columns):
+        _log.warning("The column %r is %s, so it is stored as text, as it was typed", columns[0].field.name, found)
         return pa.string()
     if kind is not None:
         return kind  # The cast names the value.
-    examples = {str(column.field.type): column.origin for column in reversed(columns)}
-    found = " but ".join(f"{kind} in {origin}" for kind, origin in reversed(examples.items()))
     raise SchemaDriftError(
         f"The column {columns[0].field.name!r} is {found}, and no type holds them all without loss. "
         "Have the plugin return one type for it."
@@ -156,7 +160,7 @@ def _check_units(columns: list[_Column]) -> None:
 def check_fits(shapes: Mapping[Shape, str], stored: pa.Schema) -> None:
     """Refuse what no cast to the stored schema can mend."""
     for name, columns in _columns(shapes).items():
-        if name not in stored.names:
+        if stored.get_field_index(name) < 0:
             raise SchemaDriftError(
                 f"The column {name!r} of {columns[0].origin} is not in the stored dataset, whose parts never change. "
                 "Ingest all the files into a new target."

@@ -28,15 +28,13 @@ class Piece:
     text: pa.Table | None = None
 
     @property
-    def inferred(self) -> list[str]:
-        return [] if self.text is None else list(self.text.column_names)
+    def inferred(self) -> set[str]:
+        return set() if self.text is None else set(self.text.column_names)
 
     def with_text(self, names: set[str]) -> pa.Table:
-        table = self.table
-        if self.text is not None:
-            for name in names.intersection(self.inferred, table.column_names):
-                table = table.set_column(table.schema.get_field_index(name), name, self.text[name])
-        return table
+        if self.text is None or not (names := names & self.inferred):
+            return self.table
+        return pa.table({name: (self.text if name in names else self.table)[name] for name in self.table.column_names})
 
 
 def checked_key(key: str) -> str:
@@ -77,6 +75,11 @@ def _conformed(piece: Piece, texts: set[str], schema: pa.Schema) -> pa.Table:
     return conform(piece.with_text(texts), schema, lambda row: piece.origin)
 
 
+def _inferred_as(shape: Shape, earlier: Shape | None) -> Shape:
+    """A file that is read back no longer says which of its columns came from text."""
+    return shape.model_copy(update={"inferred": earlier.inferred, "huge": earlier.huge}) if earlier else shape
+
+
 @dataclass
 class GroupStager:
     staging: BatchStaging
@@ -86,8 +89,9 @@ class GroupStager:
     encoding: Encoding
     settled: pa.Schema | None
 
-    def stage(self, pieces: Sequence[Piece]) -> None:
+    def stage(self, pieces: Sequence[Piece], before_writer: Shape | None = None) -> None:
         shape, tables = joined([self._without_partition_columns(piece) for piece in pieces], self.settled)
+        shape = _inferred_as(shape, before_writer)
         folders: dict[str, list[tuple[pa.Table, list[int]]]] = defaultdict(list)
         for piece, table in zip(pieces, tables, strict=True):
             if not self.partition_by:
@@ -106,12 +110,10 @@ class GroupStager:
         file = opened(data)
         sizes = [file.metadata.row_group(index).num_rows for index in range(file.num_row_groups)]
         limit = self.encoding.row_group_size
-        own = Shape.of(whole.table)
-        if shape:
-            own = own.model_copy(update={"inferred": shape.inferred, "huge": shape.huge})
         if self.partition_by or (limit and max(sizes, default=0) > limit):
-            replace(self, encoding=Encoding.of(file, limit)).stage([whole])
+            replace(self, encoding=Encoding.of(file, limit)).stage([whole], shape)
         else:
+            own = _inferred_as(Shape.of(whole.table), shape)
             self._add(self.key, data, own, [Source(len(whole.table), whole.items)])
 
     def _without_partition_columns(self, piece: Piece) -> Piece:

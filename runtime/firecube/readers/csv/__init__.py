@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from firecube.ingestor.api import GenericParquetIngestor, PipelineBatch, PluginContext, TablePart, register_ingestor
-from firecube.readers.csv import cells, layout
+from firecube.readers.csv import cells, layout, strays
 from firecube.readers.csv.columns import typed_columns
 from firecube.readers.csv.options import CsvConfig
 
@@ -29,8 +29,14 @@ class CsvIngestor(GenericParquetIngestor):
         text = cells.split(data, found)
         table, inferred = typed_columns(text, found.delimiter, config)
         layout.check_header(found, table, config)
+        strays.check_rows(text, table, config)
+        notes = list(strays.notes(table, config))
         if found.titles:
-            self._log.warning("%s: the header is on line %d, and what is above it is left out", item, found.line)
-        if absent := sorted(set(config.column_types or ()).difference(text)):
-            self._log.warning("%s has no column %s, which column_types names", item, ", ".join(absent))
+            notes.append(f"the header is on line {found.line}, and what is above it is left out")
+        if not data.endswith((b"\n", b"\r")):
+            notes.append("its last line has no line end, so check that its last cell is whole")
+        if absent := sorted(config.declared_types.keys() - text.keys()):
+            notes.append(f"column_types names {', '.join(absent)}, which it does not have")
+        for note in notes:
+            self._log.warning("%s: %s", item, note)
         return TablePart(table, [item], pa.table({name: text[name] for name in inferred}))

@@ -12,21 +12,26 @@ from firecube.readers.csv.numbers import PATTERNS, Numbers, signs_in
 from firecube.readers.csv.options import CsvConfig
 
 MISSING = r"|NA|N/A|n/a|#N/A|NULL|null|None"
+_LONGEST_VALUE = 400
 _BOOLEAN = "(?i:true|false)"
 _NUMBER = re.compile("|".join(PATTERNS.values()))
-_MAY_BE_TYPED = re.compile(rf"{MISSING}|{_BOOLEAN}|{_NUMBER.pattern}|.*\d.*")
+_MAY_BE_TYPED = re.compile(rf"{MISSING}|{_BOOLEAN}|{_NUMBER.pattern}|(?:[A-Za-z]{{3,9}} )?\d.*")
 
 
 def typed_columns(text: dict[str, pa.StringArray], delimiter: str, config: CsvConfig) -> tuple[pa.Table, list[str]]:
     """The table, and the columns in it that differ from their text by inference."""
     declared = config.declared_types
-    candidates = {
-        name: _cleaned(cells)
-        for name, cells in text.items()
-        if (declared[name] != pa.string() if name in declared else _may_be_typed(cells))
-    }
+    columns, inferred, candidates = dict(text), [], {}
+    for name, cells in text.items():
+        if (declared[name] == pa.string()) if name in declared else not _may_be_typed(cells, config):
+            continue
+        # Clean ISO times are too common to pay for cleaning.
+        if name not in declared and not config.date_format and (values := times.iso(cells)) is not None:
+            columns[name] = values
+            inferred.append(name)
+        else:
+            candidates[name] = _cleaned(cells)
     numbers = Numbers(candidates.values(), delimiter, config.decimal_mark)
-    columns, inferred = dict(text), []
     for name, cells in candidates.items():
         if name in declared:
             columns[name] = _converted(name, cells, declared[name], numbers, config)
@@ -40,9 +45,10 @@ def _first(cells: pa.StringArray) -> str | None:
     return None if cells.null_count == len(cells) else str(cells[0].as_py() or cells.drop_null()[0])
 
 
-def _may_be_typed(cells: pa.StringArray) -> bool:
-    first = _first(cells)
-    return first is not None and len(first) < 1000 and bool(_MAY_BE_TYPED.fullmatch(first.strip()))
+def _may_be_typed(cells: pa.StringArray, config: CsvConfig) -> bool:
+    if (first := _first(cells)) is None or len(first) > _LONGEST_VALUE:
+        return False
+    return bool(config.date_format or _MAY_BE_TYPED.fullmatch(first.strip()))
 
 
 def _cleaned(cells: pa.StringArray) -> pa.StringArray:
@@ -53,7 +59,7 @@ def _cleaned(cells: pa.StringArray) -> pa.StringArray:
 def _inferred(name: str, cells: pa.StringArray, numbers: Numbers, config: CsvConfig) -> pa.Array | None:
     if (first := _first(cells)) is None:
         return cells  # Only "NA": null beside numbers in other files, and Namibia beside text.
-    if _NUMBER.fullmatch(first) and not _fits_date_format(cells, config):
+    if len(first) <= _LONGEST_VALUE and _NUMBER.fullmatch(first) and not _fits_date_format(cells, config):
         return numbers.infer(name, cells)
     if re.fullmatch(_BOOLEAN, first):
         return cells.cast(pa.bool_()) if all_match(cells, _BOOLEAN) else None

@@ -23,8 +23,12 @@ DELIMITERS = ",;\t|"
 MAX_HEADER_BYTES = 2**20
 _SAMPLE_LINES, _AGREEING_ROWS = 500, 20
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-_VALUE = re.compile(r"[-+]?\.?\d[\d.,:/+\- TZe]*|true|false", re.IGNORECASE)
+VALUE = re.compile(r"[-+]?\.?\d[\d.,:/+\- TZe]*|true|false", re.IGNORECASE)
+_BLANK = f"{DELIMITERS} \r\n"
+_NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")
 _NO_VALUE = re.compile(r"|na|n/a|nan|null", re.IGNORECASE)
+
+csv.field_size_limit(2**31 - 1)  # One polygon can exceed the default.
 
 
 @dataclass
@@ -45,8 +49,10 @@ def find(data: bytes, config: CsvConfig, scratch: Path | None) -> Layout:
     skipped = config.skip_rows or 0
     start = sum(len(line[0]) for line in itertools.islice(_LINE.finditer(data), min(skipped, len(data))))
     head = itertools.islice(_LINE.finditer(data, start, start + MAX_HEADER_BYTES), _SAMPLE_LINES)
-    lines = [line[0].decode(errors="ignore") for line in head]
-    first = next((index for index, line in enumerate(lines) if line.strip(f"{DELIMITERS} \r\n")), None)
+    lines = [line[0].decode() for line in head if line.end() < start + MAX_HEADER_BYTES]
+    if not lines and len(data) >= start + MAX_HEADER_BYTES:
+        raise IngestorError(f"its first line is longer than {MAX_HEADER_BYTES >> 20} MiB, the limit for a header")
+    first = next((index for index, line in enumerate(lines) if line.strip(_BLANK)), None)
     if first is None:
         raise IngestorError("it is empty, without even a header" + f" after skip_rows={skipped}" * bool(skipped))
     if re.match(r"\s*<(!doctype|!--|html|head|body|h1|\?xml|error)", lines[first], re.IGNORECASE):
@@ -60,11 +66,11 @@ def find(data: bytes, config: CsvConfig, scratch: Path | None) -> Layout:
             _check_one_delimiter(lines[header:], delimiter)
         reader = csv.reader(lines[header:], delimiter=delimiter)
         names = next(reader)
+        if "".join(lines[header : header + reader.line_num]).count('"') % 2 and reader.line_num > 1:
+            raise csv.Error("the header does not end")
     except csv.Error as error:
         raise IngestorError(f"its first lines are not CSV ({error}). Look for a quote that is never closed") from None
     body = start + len("".join(lines[: header + reader.line_num]).encode())
-    if body - start >= MAX_HEADER_BYTES - 4:
-        raise IngestorError(f"its header does not end within {MAX_HEADER_BYTES >> 20} MiB")
     return Layout(delimiter, names, skipped + header + 1, body, header > first, doubtful)
 
 
@@ -131,10 +137,10 @@ def _header(lines: list[str], first: int, delimiter: str, width: int) -> tuple[i
             return index, doubtful
         elif fits and width == 2 and not any(each[-1].strip() for each in _rows(lines[index:], delimiter)):
             return index, doubtful  # One column, and a delimiter at the end of each line.
-        elif any(row[1:]) and (sentences := sentences + 1) > 1:
+        elif _NUMBER.fullmatch(row[0]) or (any(row[1:]) and (sentences := sentences + 1) > 1):
             break
         else:
-            doubtful |= not fits
+            doubtful |= not fits or (width == 2 and bool("".join(lines[index + 1 : index + 2]).strip(_BLANK)))
     return first, False
 
 
@@ -154,12 +160,14 @@ def check_header(layout: Layout, table: pa.Table, config: CsvConfig) -> None:
     """A row of data that is taken for the header would be lost."""
     if config.skip_rows is not None or config.column_names:
         return
+    given = set(map(str.strip, layout.names))
     typed = [
-        field.name for field in table.schema if field.type != pa.string() or table[field.name].null_count == len(table)
+        name
+        for name in table.column_names
+        if name in given and (table[name].type != pa.string() or table[name].null_count == len(table))
     ]
-    values = [name for name in typed if _VALUE.fullmatch(name)]
-    words = [name for name in typed if not (_VALUE.fullmatch(name) or _NO_VALUE.fullmatch(name))]
-    words = [name for name in words if name in map(str.strip, layout.names)]
+    values = [name for name in typed if VALUE.fullmatch(name)]
+    words = [name for name in typed if not (VALUE.fullmatch(name) or _NO_VALUE.fullmatch(name))]
     skip = f"skip_rows={layout.line - 1}"
     if values and (layout.doubtful or not words):
         raise IngestorError(

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from firecube.ingestor.api import IngestorError
 from firecube.readers.csv.cells import all_match, first_other, matching
 
-_DIGITS = b"0123456789"
 _SAFE_DIGITS = 15
 _SPECIAL = r"[-+]?(?:NaN|nan|NAN|inf|Inf|INF|Infinity)"
 _SPACERS = "'\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
@@ -37,9 +36,11 @@ def _bytes_of(cells: pa.StringArray) -> tuple[np.ndarray, np.ndarray]:
 
 def signs_in(cells: pa.StringArray) -> str:
     """Which characters other than digits occur, as far as they bear on numbers; `?` stands for the rest."""
-    rest = _bytes_of(cells)[0].tobytes().translate(None, _DIGITS + b"-")
-    known = ".,+eE"
-    return "".join(sign for sign in known if sign.encode() in rest) + "?" * bool(rest.translate(None, known.encode()))
+    data = _bytes_of(cells)[0]
+    text = data.tobytes()
+    beyond = data[data - ord("+") > ord("9") - ord("+")]  # In ASCII, + , - . / come just before the digits.
+    others = b"/" in text or (beyond | 0x20 != ord("e")).any()
+    return "".join(sign for sign in ".,+eE" if sign.encode() in text) + "?" * bool(others)
 
 
 class Numbers:
@@ -64,7 +65,7 @@ class Numbers:
     def convert(self, name: str, cells: pa.StringArray, kind: pa.DataType) -> pa.Array:
         """Raises ValueError with the value that does not fit."""
         if (found := self._standard(name, cells)) is None:
-            raise ValueError(repr(first_other(cells, PATTERNS[self._mark or "."] if self._mark else r"[-+]?[\d.]+")))
+            raise ValueError(repr(first_other(cells, PATTERNS[self._mark or "."])))
         text = found[0]
         if pa.types.is_integer(kind):
             text = pc.replace_substring_regex(text, r"\.0*$", "")

@@ -40,7 +40,7 @@ def infer(name: str, cells: pa.StringArray, first: str, date_format: str | None)
     """`first` is the first value, which rules out most spellings at no cost."""
     if date_format and (values := _with_format(cells, date_format)) is not None:
         return values
-    if re.match(r"\d{4}-\d\d-\d\d", first) and (values := _iso(cells)) is not None:
+    if (values := iso(cells)) is not None:
         return values
     if re.search(rf":\d\d(\.\d+)?{_ZULU}$", first) and all_match(cells, f".*{_ZULU}"):
         local = pc.replace_substring_regex(cells, f"{_ZULU}$", "")
@@ -59,7 +59,9 @@ def fits(cells: pa.StringArray, date_format: str) -> bool:
     return _parsed(cells, [date_format]) is not None
 
 
-def _iso(cells: pa.StringArray) -> pa.Array | None:
+def iso(cells: pa.StringArray) -> pa.Array | None:
+    if not all_match(cells[:32], r"\d{4}-\d\d-\d\d.*"):
+        return None
     for kind in _ISO_TYPES:
         with suppress(pa.ArrowInvalid):
             cells[:32].cast(kind)  # A cast that fails still goes through every row.
@@ -113,8 +115,8 @@ def _parsed(cells: pa.StringArray, formats: list[str]) -> pa.Array | None:
     for some in (cells.drop_null()[:8], cells):
         with database().cursor() as cursor:
             try:
-                result = cursor.register("cells", pa.table({"cell": some})).execute(query, {"formats": formats})
-                values = pa.table(result.arrow())["time"].combine_chunks()
+                result = cursor.register("cells", pa.table({"cell": some})).sql(query, params={"formats": formats})
+                values = pa.table(result)["time"].combine_chunks()
             except duckdb.InvalidInputException as error:
                 raise ConfigurationError(f"The option date_format cannot be used: {error}") from None
         if values.null_count > some.null_count:

@@ -1,0 +1,239 @@
+"""One file at a time, as people save them."""
+
+import datetime
+import gzip
+from decimal import Decimal
+
+import pyarrow.parquet as pq
+import pytest
+
+from firecube.errors import FirecubeError
+from firecube.readers.csv import cells
+from support import ingest, snapshot
+from tables import read_dataset, write_texts
+
+moment = datetime.datetime.fromisoformat
+CLEAN = "id,place,day,depth\n0034,Zürich,2024-01-15,1250.5\n0120,Oslo,2024-02-03,-2.25\n"
+SEMICOLONS = CLEAN.replace(",", ";")
+DAYS = [datetime.date(2024, 1, 15), datetime.date(2024, 2, 3)]
+EXPECTED = {"id": ["0034", "0120"], "place": ["Zürich", "Oslo"], "day": DAYS, "depth": [1250.5, -2.25]}
+
+
+def dated(first, second):
+    return CLEAN.replace("2024-01-15", first).replace("2024-02-03", second)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **options):
+        ingest("csv", write_texts(tmp_path / "in", odd=text), tmp_path / "out", **options)
+        return pq.read_table(tmp_path / "out").to_pydict()
+
+    return read
+
+
+SPELLINGS = {
+    "clean": (CLEAN, {}),
+    "semicolons and decimal commas": (SEMICOLONS.replace(".", ","), {}),
+    "thousands": (SEMICOLONS.replace(".", ",").replace("1250", "1.250"), {}),
+    "quoted thousands": (CLEAN.replace("1250.5", '"1,250.5"'), {}),
+    "tabs": (CLEAN.replace(",", "\t"), {}),
+    "bars": (CLEAN.replace(",", "|"), {}),
+    "padded": (CLEAN.replace(",", ", "), {}),
+    "mark and CRLF": ("\ufeff" + CLEAN.replace("\n", "\r\n"), {}),
+    "CR": (CLEAN.replace("\n", "\r"), {}),
+    "no last newline": (CLEAN.rstrip(), {}),
+    "blank rows": ("\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"), {}),
+    "trailing delimiter": (CLEAN.replace("\n", ",\n"), {}),
+    "title": ("Depths, by station\n\n" + SEMICOLONS, {}),
+    "title with the delimiter": ("Depths, by station\n" + CLEAN, {}),
+    "padded title": ("Depths;;;\n;;;\n" + SEMICOLONS, {}),
+    "comments": ("# made by x, y\n# on 2024-01-01, 10:00\n" + CLEAN, {}),
+    "sep line": ("sep=;\n" + SEMICOLONS, {}),
+    "day first": (dated("15/01/2024", "3/2/2024"), {}),
+    "month first": (dated("1/15/2024", "2/3/2024"), {}),
+    "dotted": (dated("15.01.2024", "03.02.2024"), {}),
+    "month names": (dated("15-Jan-2024", "3 February 2024"), {}),
+    "month name first": (dated('"Jan 15, 2024"', '"Feb 3, 2024"'), {}),
+    "date_format": (dated("15/01/24", "03/02/24"), {"date_format": "%d/%m/%y"}),
+    "compact date_format": (dated("20240115", "20240203"), {"date_format": "%Y%m%d"}),
+    "cp1252": (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
+    "utf-16": (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+    "spaces": (CLEAN.replace(",", " "), {"delimiter": "space"}),
+    "skip_rows": ("a,b,c,d\n1,2,3,4\n" + CLEAN, {"skip_rows": 2}),
+    "column_names": (CLEAN.partition("\n")[2], {"column_names": list(EXPECTED)}),
+    "units": (CLEAN.replace("\n", "\n-,-,UTC,m\n", 1), {"skip_rows": 2, "column_names": list(EXPECTED)}),
+}
+
+
+@pytest.mark.parametrize(("text", "options"), SPELLINGS.values(), ids=SPELLINGS)
+def test_it_reads_as_the_clean_file(read, text, options):
+    assert read(text, **options) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("typed", "stored"),
+    [
+        (["1", "NA", "", "+3", " 4 "], [1, None, None, 3, 4]),
+        (["9007199254740993", "-9223372036854775808"], [9007199254740993, -(2**63)]),
+        (["1.234", "0.30000000000000004", "1.000000000000000056e-01"], [1.234, 0.1 + 0.2, 0.1]),
+        (["1", "inf", ".5", "1e3"], [1.0, float("inf"), 0.5, 1000.0]),
+        (["1.234", "2.345"], [1.234, 2.345]),
+        (["TRUE", "false"], [True, False]),
+        (["2024-01-01", "2024-01-01T06:00:00.001"], [moment("2024-01-01"), moment("2024-01-01T06:00:00.001")]),
+        (["2024-01-01T06:00+02:00", "2024-01-01T06:00Z"], [moment("2024-01-01T04:00Z"), moment("2024-01-01T06:00Z")]),
+        (["2024-01-01 06:00:00 UTC"], [moment("2024-01-01T06:00Z")]),
+        (["1/13/2024 1:05 PM", "1/2/2024 12:00:30 AM"], [moment("2024-01-13T13:05"), moment("2024-01-02T00:00:30")]),
+        (["13.01.2024 10:00:00.25"], [moment("2024-01-13T10:00:00.25")]),
+        *(
+            (texts, texts)
+            for texts in (
+                ["12", "0034"],
+                ["-007"],
+                ["1", "0x10"],
+                ["9223372036854775808"],
+                ["9007199254740993", "1.5"],
+                ["0.12345678901234567890123"],
+                ["1e999"],
+                ["1e-999"],
+                ["NA"],
+                ["NA", "DE"],
+                ["1.50", "n.d."],
+                ["192.168.100.200"],
+                ["2024-02-30"],
+                ["30/02/2024"],
+                ["2024-01-01T06:00", "2024-01-01T06:00Z"],
+                ["12:30"],
+                ["1-2"],
+                ['5" pipe'],
+            )
+        ),
+    ],
+    ids=str,
+)
+def test_values(read, typed, stored):
+    values = read("n,v\n" + "".join(f"{row},{cell}\n" for row, cell in enumerate(typed)))["v"]
+    assert [(type(each).__name__, each) for each in values] == [(type(each).__name__, each) for each in stored]
+
+
+def test_quoted_cells_keep_their_delimiters_quotes_and_lines(read):
+    assert read('"a,b",c\n"x,""y""\r\nz",1\n') == {"a,b": ['x,"y"\r\nz'], "c": [1]}
+
+
+def test_a_cell_may_be_very_long(read):
+    polygon = "é 2, " * 300_000
+    assert read(f'n,shape\n1,"{polygon}"\n2,x\n') == {"n": [1, 2], "shape": [polygon, "x"]}
+
+
+def test_date_format_with_an_offset(read):
+    stored = read("n,t\n1,01/02/2024 06h00 +0200\n", date_format="%d/%m/%Y %Hh%M %z")
+    assert stored["t"] == [moment("2024-02-01T04:00Z")]
+
+
+def test_a_column_without_a_name_keeps_its_values(read):
+    assert read(",v\n0,5\n1,6\n") == {"column0": [0, 1], "v": [5, 6]}
+
+
+def test_another_column_shows_the_decimal_mark(read):
+    assert read("a;b;c\n1.234;1,234;0,5\n") == {"a": [1234], "b": [1.234], "c": [0.5]}
+
+
+@pytest.mark.parametrize(("mark", "stored"), [(".", {"a": [1.234], "b": [1234]}), (",", {"a": [1234], "b": [1.234]})])
+def test_decimal_mark(read, mark, stored):
+    assert read("a;b\n1.234;1,234\n", decimal_mark=mark) == stored
+
+
+def test_column_types(read):
+    kinds = {"a": "text", "b": "int16", "c": "decimal(24,22)", "d": "timestamp", "e": "bool"}
+    assert read("a,b,c,d,e\n1.50,0034,0.1234567890123456789012,2024-01-01,1\n", column_types=kinds) == {
+        "a": ["1.50"],
+        "b": [34],
+        "c": [Decimal("0.1234567890123456789012")],
+        "d": [moment("2024-01-01")],
+        "e": [True],
+    }
+
+
+LONG = "a,b\n" + "1,2\n" * 1000
+REFUSALS = {
+    "empty": ("", {}, "empty"),
+    "blank": ("\n \n", {}, "empty"),
+    "HTML": ("<!DOCTYPE html>\n<html><body>404, not found</body></html>\n", {}, "HTML"),
+    "cut in a row": (LONG + "3", {}, "line 1002 has 1 cells"),
+    "cut in a quote": ('a,b\n1,"x"\n2,"y', {}, "line 3 is never closed"),
+    "open quote": ('a,b\n1,"x\n2,y\n3,"z"\n', {}, "line 2 is never closed"),
+    "zero-filled": (LONG + "\0" * 99, {}, "zero byte"),
+    "short row": ("a;b\n1;2\n3\n4;5\n", {}, "line 3 has 1 cells"),
+    "short row below a title": ("Title\na;b\n1;2\n3\n4;5\n", {}, "header has one cell"),
+    "rows grow": ("a,b\n1,2\n3,4,5\n6,7,8\n9,10,11\n", {}, "line 3 has 3 cells"),
+    "rows of words grow": ("a,b\nc,d,e\nf,g,h\n", {}, "could be a title"),
+    "half a header": ("name,\nJo,Doe\nAl,Roe\n", {}, "could be a title"),
+    "open quote in the header": ('a,"b\n1,2\n3,4\n', {}, "never closed"),
+    "one long line": ("x" * 2**20, {}, "limit for a header"),
+    "short header": ("a,b\n1,2,3\n4,5,6\n", {}, "too few cells"),
+    "two tables": ("a,b\n1,2\n\nc,d,e\n1,2,3\n4,5,6\n", {}, "line 4 has 3 cells"),
+    "one column with a comma": ("name\nSmith\nDoe, Jo\n", {}, "skip_rows"),
+    "no header": ("x,1.5,2024-01-01\ny,2.5,2024-01-02\n", {}, "column_names"),
+    "header again": ("a,b\n1,2\na,b\n3,4\n", {}, "line 3 repeats the header"),
+    "same name twice": ("a,a\n1,2\n", {}, "'a' 2 times"),
+    "units": ("t,v\nUTC,K\n2024-01-01,1\n2024-01-02,2\n", {}, "units or a second header"),
+    "total": ("site,v\nA,1\nB,2\nTotal,3\n", {}, "adds up"),
+    "two delimiters": ("lat;depth, m\n1;2,5\n", {}, "Set delimiter"),
+    "other encoding": (CLEAN.encode("cp1252"), {}, "line 2 is not utf-8"),
+    "day or month": ("d,v\n01/01/2024,1\n01/02/2024,2\n", {}, "'01/02/2024' in the column 'd'.*date_format"),
+    "short year": ("d,v\n15/01/24,1\n", {}, "two digits"),
+    "against date_format": ("d,v\n01/13/2024,1\n", {"date_format": "%d/%m/%Y"}, "does not fit"),
+    "point or thousands": ("a;b\n1.234;5\n", {}, r"'1\.234' in the column 'a'.*decimal_mark"),
+    "comma or thousands": ('a,b\n"1,234",5\n', {}, "'1,234' in the column 'a'.*decimal_mark"),
+    "not the declared type": ("a,b\n1.5,1\n", {"column_types": {"a": "int"}}, r"'a' cannot be int64.*1\.5"),
+    "declared date with a time": ("a,b\n2024-01-01 10:00,1\n", {"column_types": {"a": "date"}}, "times of day"),
+}
+
+
+@pytest.mark.parametrize(("text", "options", "message"), REFUSALS.values(), ids=REFUSALS)
+def test_it_is_refused_by_name(read, tmp_path, text, options, message):
+    with pytest.raises(FirecubeError, match=rf"odd\.csv: .*{message}"):
+        read(text, **options)
+    assert not snapshot(tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"delimiter": "ab"},
+        {"encoding": "hex"},
+        {"skip_rows": -1},
+        {"date_format": "d/m"},
+        {"date_format": "%Y%Q"},
+        {"column_types": {"a": "x"}},
+    ],
+    ids=str,
+)
+def test_bad_options(read, options):
+    with pytest.raises(FirecubeError, match=next(iter(options))):
+        read(CLEAN, **options)
+
+
+def test_what_is_left_out_or_kept_as_text_is_told(read, caplog):
+    read("Title\nn,v\n1,2\n2,3\n3,#DIV/0!", column_types={"m": "int"})
+    for told in ("header is on line 2", "'#DIV/0!' is not a number", "column_types names m", "no line end"):
+        assert told in caplog.text
+
+
+def test_names_are_literal_and_gzip_is_read(tmp_path):
+    source = write_texts(tmp_path / "in[1]", **{"a*": "Title\nv;w\n1;x\n", "ab": "v,w\n2,x\n", "b[0-9]'?": "v\n3\n"})
+    (source / "c.TSV.GZ").write_bytes(gzip.compress(b"v\tw\n4\tx\n"))
+    (source / "d.txt").write_text("v\n5\n")
+    ingest("csv", source, tmp_path / "out")
+    assert read_dataset(tmp_path / "out")["v"].to_pylist() == [1, 2, 3, 4]
+
+
+def test_bad_gzip_files_are_skipped_on_request(tmp_path, monkeypatch):
+    monkeypatch.setattr(cells, "MAX_TEXT_BYTES", len(LONG))
+    source = write_texts(tmp_path / "in", good="a,b\n7,8\n")
+    (source / "cut.csv.gz").write_bytes(gzip.compress(LONG.encode())[:-6])
+    (source / "large.csv.gz").write_bytes(gzip.compress(LONG.encode() + b"1,2\n"))
+    skipped = str(ingest("csv", source, tmp_path / "out", on_error="skip")["skipped"])
+    assert "cut short" in skipped
+    assert "the limit" in skipped
+    assert read_dataset(tmp_path / "out").to_pydict() == {"a": [7], "b": [8]}
