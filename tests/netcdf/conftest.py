@@ -13,12 +13,14 @@ def source(tmp_path):
 
 
 @pytest.fixture
-def cube_of(tmp_path):
-    """Ingests into a new target each time."""
-    numbers = itertools.count()
+def new_targets(tmp_path):
+    return (tmp_path / f"cube{number}.zarr" for number in itertools.count())
 
+
+@pytest.fixture
+def cube_of(new_targets):
     def cube_of(folder, **options):
-        target = tmp_path / f"cube{next(numbers)}.zarr"
+        target = next(new_targets)
         ingest("netcdf", folder, target, **options)
         return open_cube(target).drop_vars(STATE)
 
@@ -26,12 +28,11 @@ def cube_of(tmp_path):
 
 
 @pytest.fixture
-def refusal(tmp_path):
+def refusal(new_targets):
     """The message of a run that must fail and publish nothing."""
-    numbers = itertools.count()
 
     def refusal(folder, **options):
-        target = tmp_path / f"refused{next(numbers)}.zarr"
+        target = next(new_targets)
         with pytest.raises(FirecubeError) as caught:
             ingest("netcdf", folder, target, **options)
         assert not (target / "default").exists()

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from firecube.ingestor.api import IngestorError
-from firecube.readers.netcdf.opening import first_bytes
+from firecube.readers.netcdf.opening import Sighted, sighted
 
 MAX_UNPACKED_BYTES = 16 * 2**30
 MAX_MEMBERS = 100_000
@@ -32,11 +32,11 @@ _STREAMS: dict[bytes, tuple[str, Callable[[Path], BufferedIOBase]]] = {
 _BLOCK_BYTES = 2**20
 
 
-def unpacked(path: Path, pattern: str | None, workspace: Path | None) -> Generator[tuple[Path, str | None]]:
+def unpacked(path: Path, pattern: str | None, workspace: Path | None) -> Generator[tuple[Sighted, str | None]]:
     """Each plain file, with its name if it is a zip archive's member. A copy lasts until the next is asked for."""
     unpacker = _Unpacker(workspace)
-    if not (start := first_bytes(path)).startswith(_ZIP):
-        with unpacker.decompressed(path, start) as plain:
+    if not (file := sighted(path)).start.startswith(_ZIP):
+        with unpacker.decompressed(file) as plain:
             yield plain, None
         return
     with _explaining("zip archive"):
@@ -45,7 +45,7 @@ def unpacked(path: Path, pattern: str | None, workspace: Path | None) -> Generat
         for member in _members(archive, pattern):
             with _explaining("zip archive"):
                 source = archive.open(member)
-            with unpacker.copy(source, "zip archive") as copy, unpacker.decompressed(copy, first_bytes(copy)) as plain:
+            with unpacker.copy(source, "zip archive") as copy, unpacker.decompressed(copy) as plain:
                 yield plain, member.filename
 
 
@@ -83,16 +83,16 @@ class _Unpacker:
         self._written = 0
 
     @contextmanager
-    def decompressed(self, path: Path, start: bytes) -> Iterator[Path]:
+    def decompressed(self, file: Sighted) -> Iterator[Sighted]:
         for signature, (kind, open_stream) in _STREAMS.items():
-            if start.startswith(signature):
-                with self.copy(open_stream(path), kind) as copy:
+            if file.start.startswith(signature):
+                with self.copy(open_stream(file.path), kind) as copy:
                     yield copy
                 return
-        yield path
+        yield file
 
     @contextmanager
-    def copy(self, source: IO[bytes] | BufferedIOBase, kind: str) -> Iterator[Path]:
+    def copy(self, source: IO[bytes] | BufferedIOBase, kind: str) -> Iterator[Sighted]:
         with source, tempfile.NamedTemporaryFile(prefix="unpacked-", dir=self._workspace) as copy:
             while True:
                 with _explaining(kind):
@@ -103,7 +103,7 @@ class _Unpacker:
                 _check_size(self._written)
                 copy.write(block)
             copy.flush()
-            yield Path(copy.name)
+            yield sighted(Path(copy.name))
 
 
 def _check_size(size: int) -> None:

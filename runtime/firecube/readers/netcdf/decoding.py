@@ -5,7 +5,7 @@ as much. Each file is decoded alone: how xarray rounds and types a date depends 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import netCDF4
@@ -27,6 +27,7 @@ type Variable = xr.Variable[Any, Any]
 
 _VALID = ("valid_range", "valid_min", "valid_max")
 _OF_ONE_FILE = ("actual_range", "_ChunkSizes", "least_significant_digit")
+_DECODING_ERRORS = (ValueError, TypeError, OverflowError, LookupError, AttributeError)
 
 
 def stored_bytes(field: Field, sizes: Mapping[str, int]) -> int:
@@ -41,7 +42,7 @@ def decode(fields: Mapping[str, Field], axis: TimeAxis, *, lazily: bool) -> dict
         _check_is_written(axis.variable, raw[axis.variable].values)
     try:
         decoded = _decoded(raw, stays)
-    except (ValueError, TypeError, OverflowError, LookupError, AttributeError):
+    except _DECODING_ERRORS:
         decoded = {name: _decoded_alone(name, raw, stays) for name in raw}
     for name, variable in decoded.items():
         if "units" in variable.encoding and variable.dtype.kind != "m":
@@ -76,7 +77,7 @@ def _raw(name: str, field: Field, lazy_dim: str | None) -> Variable:
     if lazy_dim:
         _cache_one_row_of_chunks(source, field.dims.index(lazy_dim))
         return xr.Variable(field.dims, indexing.LazilyIndexedArray(_InFile(name, source)), attrs)
-    return xr.Variable(field.dims, _read(name, source, ...), attrs, fastpath=bool(field.dims))
+    return xr.Variable(field.dims, _read(name, source, ...), attrs, fastpath=True)
 
 
 def _read(name: str, source: "netCDF4.Variable[Any]", key: Any) -> NDArray[Any]:
@@ -128,10 +129,11 @@ class _DatesAtOnce(xr.coders.CFDatetimeCoder):
             if values.size
             else values.astype("M8[ns]")
         )
-        return xr.Variable(variable.dims, dates, attrs, variable.encoding | {"units": units})
+        # Without fastpath, dates take a trip through pandas that costs more than decoding them.
+        return xr.Variable(variable.dims, np.asarray(dates), attrs, variable.encoding | {"units": units}, fastpath=True)
 
 
-def _decoded(raw: Mapping[str, Variable], stays: set[str], drop: Any = None) -> dict[str, Variable]:
+def _decoded(raw: Mapping[str, Variable], stays: set[str], drop: Iterable[str] = ()) -> dict[str, Variable]:
     variables = decode_cf_variables(
         raw,
         {},
@@ -144,14 +146,14 @@ def _decoded(raw: Mapping[str, Variable], stays: set[str], drop: Any = None) -> 
 
 
 def _loaded(variable: Variable) -> Variable:
-    return xr.Variable(variable.dims, variable.values, variable.attrs, variable.encoding, fastpath=bool(variable.dims))
+    return xr.Variable(variable.dims, variable.values, variable.attrs, variable.encoding, fastpath=True)
 
 
 def _decoded_alone(name: str, raw: Mapping[str, Variable], stays: set[str]) -> Variable:
     """Only to name the variable that fails."""
     try:
         return _decoded(raw, stays, drop=raw.keys() - {name})[name]
-    except (ValueError, TypeError, OverflowError, LookupError, AttributeError) as error:
+    except _DECODING_ERRORS as error:
         units = raw[name].attrs.get("units")
         what = f"as dates in {units!r}" if "since" in str(units) else "by its attributes"
         raise IngestorError(

@@ -30,10 +30,10 @@ class NetcdfIngestor(GenericZarrIngestor):
         config: NetcdfConfig = self.plugin_config or NetcdfConfig()
         first: tuple[str | None, set[str]] | None = None
         with closing(unpacked(ctx.materialize(item), config.zip_members, ctx.temp_root)) as files:
-            for path, member in files:
+            for plain, member in files:
                 names = [f"{item}/{member}", str(item)] if member else [str(item)]
                 try:
-                    with opened(path) as file:
+                    with opened(plain) as file:
                         granule = read_granule(file, names, config)
                         first = first or (member, set(granule.variables))
                         if odd := first[1] ^ granule.variables.keys():

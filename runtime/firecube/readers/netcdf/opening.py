@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import netCDF4
 
@@ -57,10 +58,17 @@ class OpenFile:
         return found
 
 
-def first_bytes(path: Path) -> bytes:
+class Sighted(NamedTuple):
+    """A file with its first bytes, which tell its format."""
+
+    path: Path
+    start: bytes
+
+
+def sighted(path: Path) -> Sighted:
     try:
         with path.open("rb", buffering=0) as file:
-            return file.read(512)
+            return Sighted(path, file.read(512))
     except OSError as error:
         if error.errno in _OF_THE_FILE:
             raise IngestorError(f"the file cannot be opened: {error.strerror}.") from None
@@ -68,8 +76,8 @@ def first_bytes(path: Path) -> bytes:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[OpenFile]:
-    start = first_bytes(path)
+def opened(file: Sighted) -> Iterator[OpenFile]:
+    path, start = file
     if start.startswith(_CLASSIC):
         check_netcdf_complete(path)
     try:
