@@ -120,6 +120,10 @@ def test_quoted_cells_keep_their_delimiters_quotes_and_lines(read):
     assert read('"a,b",c\n"x,""y""\r\nz",1\n') == {"a,b": ['x,"y"\r\nz'], "c": [1]}
 
 
+def test_a_hint_for_excel_above_two_columns_of_words(read):
+    assert read("sep=;\ncode;land\nDE;Germany\n") == {"code": ["DE"], "land": ["Germany"]}
+
+
 def test_a_cell_may_be_very_long(read):
     polygon = "é 2, " * 300_000
     assert read(f'n,shape\n1,"{polygon}"\n2,x\n') == {"n": [1, 2], "shape": [polygon, "x"]}

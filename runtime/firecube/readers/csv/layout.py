@@ -129,7 +129,7 @@ def _header(lines: list[str], first: int, delimiter: str, width: int) -> tuple[i
         line = lines[index]
         row = [cell.strip() for cell in next(csv.reader(io.StringIO(line), delimiter=delimiter), [])]
         fits = len(row) == width
-        if not any(row):
+        if not any(row) or line.strip() == f"sep={delimiter}":  # The latter is a hint for Excel.
             continue
         if line.startswith(("# ", "##")) or (line.startswith("#") and not fits):
             doubtful |= fits
