@@ -175,6 +175,15 @@ spec:
                 description: The keys of `--option`, with typed values.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              outputFormat:
+                maxLength: 64
+                minLength: 1
+                type: string
+                description: 'As `--output-format`: checked against what the plugin writes.'
+              inMemory:
+                default: false
+                description: 'As `--in-memory`: sets `ctx.in_memory`.'
+                type: boolean
               parallelism:
                 maximum: 2500
                 minimum: 1
@@ -499,6 +508,9 @@ spec:
                   batchesDone:
                     description: Batches that are staged or published.
                     type: integer
+                  batchesKept:
+                    description: Those of them that an earlier attempt or run had staged.
+                    type: integer
                   batchesFailed:
                     description: Batches that failed.
                     type: integer
@@ -575,6 +587,9 @@ spec:
                         type: integer
                       batchesDone:
                         description: Batches that are staged or published.
+                        type: integer
+                      batchesKept:
+                        description: Those of them that an earlier attempt or run had staged.
                         type: integer
                       batchesFailed:
                         description: Batches that failed.

@@ -12,24 +12,28 @@ from firecube_operator import server, watching
 from firecube_operator.api import Api
 from firecube_operator.health import Health
 from firecube_operator.leader import Election
+from firecube_operator.metrics import Metrics
 from firecube_operator.objects import Key
-from firecube_operator.observer import Observer
 from firecube_operator.runs.controller import RunController
+from firecube_operator.schedules.controller import ScheduleController
 from firecube_operator.settings import Settings
 
 
 async def operate(settings: Settings, identity: str) -> None:
-    health, observer = Health(), Observer()
+    lease = Key(settings.namespace, settings.leader_lease)
+    health, metrics = Health(), Metrics(lease)
     stop = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
-    http = await server.serve(settings.port, health)
+    http = await server.serve(settings.port, health, metrics)
     api = await Api.connect()
-    election = Election(api, Key(settings.namespace, settings.leader_lease), identity)
+    election = Election(api, lease, identity)
+    metrics.leads = election.leads
     try:
         await _until_one_ends(election.win(), stop.wait())
         if stop.is_set():
             return
-        controllers = [RunController(api.guarded(election.leads), settings, health, observer)]
+        guarded = api.guarded(election.leads)
+        controllers = (RunController(guarded, settings, health, metrics), ScheduleController(guarded, health, metrics))
         watches = [watch for controller in controllers for watch in controller.watches]
         await _until_one_ends(
             election.keep(),

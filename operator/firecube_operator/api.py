@@ -5,16 +5,20 @@ The client's typed models are avoided, since importing them triples the operator
 
 import asyncio
 import json
+import logging
 import os
 from collections.abc import AsyncIterator, Callable
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import aiohttp
 from kubernetes.aio import client, config
 
-from firecube_operator.objects import Json, Key, Kind
+from firecube_operator.objects import PODS, Json, Key, Kind
+
+log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 15
 PAGE_SIZE = 250
@@ -34,14 +38,14 @@ class Api:
         self._may_write = may_write
 
     @classmethod
-    async def connect(cls, context: str | None = None) -> "Api":
+    async def connect(cls, context: str | None = None, kubeconfig: str | None = None) -> "Api":
         """With the pod's service account, or outside a cluster with the kubeconfig."""
         library: Any = config
         configuration = client.Configuration()
-        if "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ:
+        if _uses_service_account(context, kubeconfig):
             library.load_incluster_config(configuration)
         else:
-            await library.load_kube_config(context=context, client_configuration=configuration)
+            await library.load_kube_config(kubeconfig, context, client_configuration=configuration)
         connection: Any = client.ApiClient
         return cls(connection(configuration))
 
@@ -73,6 +77,11 @@ class Api:
             if not query["continue"]:
                 return
 
+    async def log(self, pod: Key, container: str, lines: int) -> str:
+        """The last lines."""
+        query = {"container": container, "tailLines": str(lines)}
+        return (await self._send("GET", f"{_path(PODS, *pod)}/log", query, None)).decode(errors="replace")
+
     async def create(self, kind: Kind, body: Json) -> Json:
         return await self._request("POST", _path(kind, body["metadata"]["namespace"]), body=body)
 
@@ -101,8 +110,14 @@ class Api:
     async def _request(
         self, method: str, path: str, *, query: dict[str, str] | None = None, body: Json | None = None
     ) -> Json:
-        if method != "GET" and not self._may_write():
-            raise ApiError(0, "this replica no longer leads")
+        answer: Json = json.loads(await self._send(method, path, query, body))
+        return answer
+
+    async def _send(self, method: str, path: str, query: dict[str, str] | None, body: Json | None) -> bytes:
+        if method != "GET":
+            if not self._may_write():
+                raise ApiError(0, "this replica no longer leads")
+            log.debug("write: %s %s", method, path)
         media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         request = await self._connection.param_serialize(
             method,
@@ -115,13 +130,26 @@ class Api:
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 response = await self._connection.call_api(*request)
-                content = await response.read()
+                content: bytes = await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ApiError(0, f"no answer from the API server: {error!r}") from error
         if response.status >= HTTPStatus.BAD_REQUEST:
             raise ApiError(response.status, _explanation(content))
-        answer: Json = json.loads(content)
-        return answer
+        return content
+
+
+def _uses_service_account(context: str | None, kubeconfig: str | None) -> bool:
+    return "KUBERNETES_SERVICE_HOST" in os.environ and not (context or kubeconfig or "KUBECONFIG" in os.environ)
+
+
+def default_namespace(context: str | None, kubeconfig: str | None) -> str:
+    """The one that kubectl would use."""
+    if _uses_service_account(context, kubeconfig):
+        return Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace").read_text().strip()
+    library: Any = config
+    contexts, current = library.list_kube_config_contexts(kubeconfig)
+    chosen = next((each for each in contexts if each["name"] == context), current)
+    return str(chosen["context"].get("namespace") or "default")
 
 
 def _path(kind: Kind, namespace: str | None, name: str | None = None) -> str:

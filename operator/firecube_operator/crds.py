@@ -1,16 +1,17 @@
 """Generates the CustomResourceDefinitions from the models: `python -m firecube_operator.crds crds`."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import BaseModel
 
+from firecube.contract.schedule import MAX_NAME_LENGTH, ScheduleSpec, ScheduleStatus
 from firecube.contract.spec import IngestRun, RunSpec, cel
 from firecube.contract.status import RunStatus
-from firecube_operator.objects import INGEST_RUNS, Json, Kind
+from firecube_operator.objects import INGEST_RUNS, INGEST_SCHEDULES, Json, Kind
 
 HEADER = "# Generated from the models by `python -m firecube_operator.crds crds`. Do not edit.\n"
 
@@ -24,8 +25,9 @@ class Definition:
     spec: type[BaseModel]
     status: type[BaseModel]
     columns: list[Json]
-    spec_rules: Json
+    spec_rules: Json = field(default_factory=dict)
     """Rules that compare with the stored object. They are not the model's, which may be nested elsewhere."""
+    name_rules: Json = field(default_factory=dict)
 
     @property
     def file_name(self) -> str:
@@ -63,6 +65,28 @@ DEFINITIONS = [
             ("self.attempt >= oldSelf.attempt", "attempt can only be raised"),
         ),
     ),
+    Definition(
+        kind=INGEST_SCHEDULES,
+        name="IngestSchedule",
+        short_name="isc",
+        description="Makes an IngestRun at each scheduled time, which keeps a product current as its source grows.",
+        spec=ScheduleSpec,
+        status=ScheduleStatus,
+        columns=[
+            column("Schedule", ".spec.schedule"),
+            column("Timezone", ".spec.timeZone"),
+            column("State", '.status.conditions[?(@.type=="Ready")].reason'),
+            column("Active", ".status.active"),
+            column("Last Run", ".status.lastRun.phase"),
+            column("Last Success", ".status.lastSuccessfulTime", "date"),
+            column("Next", ".status.nextScheduleTime", wide=True),
+            column("Newest Data", ".status.timeEnd", wide=True),
+            column("Age", ".metadata.creationTimestamp", "date"),
+        ],
+        name_rules=cel(
+            (f"size(self.metadata.name) <= {MAX_NAME_LENGTH}", f"the name takes {MAX_NAME_LENGTH} characters at most")
+        ),
+    ),
 ]
 
 
@@ -75,6 +99,7 @@ def render(definition: Definition) -> str:
         "type": "object",
         "description": definition.description,
         "required": ["spec"],
+        **definition.name_rules,
         "properties": {
             "spec": {"description": "What is asked for.", **spec},
             "status": {"description": "What the operator has seen.", **status},

@@ -18,6 +18,7 @@ class Kind:
 
 
 INGEST_RUNS = Kind(GROUP, VERSION, "ingestruns")
+INGEST_SCHEDULES = Kind(GROUP, VERSION, "ingestschedules")
 JOBS = Kind("batch", "v1", "jobs")
 LEASES = Kind("coordination.k8s.io", "v1", "leases")
 PODS = Kind("", "v1", "pods")

@@ -1,6 +1,8 @@
 """The one place from which the operator's work can be counted."""
 
+from firecube_operator.objects import Key
 from firecube_operator.runs.world import Run
+from firecube_operator.schedules.world import Schedule
 
 
 class Observer:
@@ -20,6 +22,12 @@ class Observer:
 
     def attempt_ended(self, run: Run) -> None:
         """`run.status` now holds the attempt's `work`, `stage_seconds` and `retries`."""
+
+    def schedule_seen(self, schedule: Schedule) -> None:
+        """The latest state of a schedule. May be repeated."""
+
+    def schedule_gone(self, key: Key) -> None:
+        """There is no such schedule, or none any more."""
 
     def reconciled(self, kind: str, seconds: float, *, failed: bool) -> None:
         """One reconcile of an object of that kind has returned or raised."""

@@ -43,12 +43,15 @@ metadata:
   {{- end }}
   labels: {{- include "firecube.labels" $ | nindent 4 }}
 rules:
-  # delete is for ttlSecondsAfterFinished.
+  # create is for schedules, and delete for their history limits and ttlSecondsAfterFinished.
   - apiGroups: [firecube.dev]
     resources: [ingestruns]
-    verbs: [get, list, watch, delete]
+    verbs: [get, list, watch, create, delete]
   - apiGroups: [firecube.dev]
-    resources: [ingestruns/status]
+    resources: [ingestschedules]
+    verbs: [get, list, watch]
+  - apiGroups: [firecube.dev]
+    resources: [ingestruns/status, ingestschedules/status]
     verbs: [update]
   - apiGroups: [batch]
     resources: [jobs]

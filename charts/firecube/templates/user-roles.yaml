@@ -8,7 +8,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: {{ .Values.userRoles.aggregate | quote }}
 rules:
   - apiGroups: [firecube.dev]
-    resources: [ingestruns]
+    resources: [ingestruns, ingestschedules]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -20,6 +20,6 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: {{ .Values.userRoles.aggregate | quote }}
 rules:
   - apiGroups: [firecube.dev]
-    resources: [ingestruns]
+    resources: [ingestruns, ingestschedules]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 {{- end }}

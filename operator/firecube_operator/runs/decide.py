@@ -51,7 +51,10 @@ class _Judge:
         self.status = self.run.status.model_copy(deep=True)
         if self.status.attempt != self.spec.attempt:
             self.status = RunStatus(
-                attempt=self.spec.attempt, conditions=self.status.conditions, product=self.status.product
+                attempt=self.spec.attempt,
+                conditions=self.status.conditions,
+                product=self.status.product,
+                commit_id=self.status.commit_id,
             )
         self.decision = Decision(self.status)
         self.is_quiet = is_quiet(world.jobs, world.pods, now)

@@ -17,7 +17,17 @@ type AccessModes = dict[str, list[str]]
 STEM_LENGTH = 37
 REQUEST_DIR = "/etc/firecube/request"
 REPORT_FILE = "/dev/termination-log"
-_ENGINE_FIELDS = {"plugin", "source", "target", "product_name", "options", "parallelism", "attempt"}
+_ENGINE_FIELDS = {
+    "plugin",
+    "source",
+    "target",
+    "product_name",
+    "options",
+    "output_format",
+    "in_memory",
+    "parallelism",
+    "attempt",
+}
 
 
 def volume_claims(spec: RunSpec) -> list[str]:

@@ -10,6 +10,8 @@ REVISION = "firecube.dev/revision"
 HARMLESS_WHEN_STALE = "firecube.dev/harmless-when-stale"
 """On pods of a template plugin, which the journal keeps from doing damage."""
 VOLUME_PREFIX = "firecube.dev/volume-"
+SCHEDULE = "firecube.dev/schedule"
+"""On IngestRuns: the name of the IngestSchedule that made them."""
 STORE = "firecube.dev/store"
 """On claims: a digest of the bucket or volume."""
 

@@ -65,9 +65,11 @@ def record_report(status: RunStatus, report: StepReport) -> None:
     status.warnings = _first_warnings([*report.warnings, *status.warnings])
     status.plan_id = report.plan_id or status.plan_id
     status.product = report.product or status.product
-    status.commit_id, status.output = report.commit_id, report.output
+    # A run that has been published answers every later attempt with the same report.
+    is_repeated = report.commit_id is not None and report.commit_id == status.commit_id
+    status.commit_id, status.output = report.commit_id or status.commit_id, report.output
     status.gauges = _finite(report.gauges)
-    if report.work:
+    if report.work and not is_repeated:
         status.work = report.work.model_copy(update={"counters": _finite(report.work.counters)})
 
 

@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError
 
 from firecube.contract.model import Model
 from firecube.contract.spec import RunSpec
-from firecube.contract.status import ConditionType, RunStatus
+from firecube.contract.status import ConditionType, Phase, RunStatus
 from firecube.contract.step import Counts, Step, StepReport
 from firecube_operator.objects import Json, Key, digest, parse_time
 from firecube_operator.runs import labels
@@ -46,15 +46,18 @@ class Run:
     resource_version: str = ""
     flaw: str | None = None
     """What is wrong with a spec that the CRD let through."""
+    schedule: str = ""
+    """The IngestSchedule that made it."""
 
     @classmethod
     def of(cls, body: Json) -> "Run":
         metadata = body["metadata"]
-        spec, flaw = _read_spec(body["spec"])
+        spec, flaw = read_spec(body["spec"])
         try:
             status = RunStatus.model_validate(body.get("status", {}), extra="ignore")
         except ValidationError:
             status = RunStatus()
+        owners = {owner["kind"]: owner["name"] for owner in metadata.get("ownerReferences", [])}
         return cls(
             key=Key.of(body),
             uid=metadata["uid"],
@@ -64,11 +67,21 @@ class Run:
             generation=metadata["generation"],
             resource_version=metadata["resourceVersion"],
             flaw=flaw,
+            schedule=owners.get("IngestSchedule", ""),
         )
 
     @property
     def has_ended(self) -> bool:
         return self.status.has_ended and self.status.attempt == self.spec.attempt
+
+    @property
+    def phase(self) -> Phase:
+        """Of the attempt that the spec asks for."""
+        return (self.status.attempt == self.spec.attempt and self.status.phase) or Phase.PENDING
+
+    @property
+    def ended_at(self) -> datetime:
+        return self.status.completion_time or self.created
 
     @property
     def is_claimed(self) -> bool:
@@ -90,7 +103,7 @@ class Run:
         return digest(self.uid, json.dumps(fixed, sort_keys=True), length=8)
 
 
-def _read_spec(raw: Json) -> tuple[RunSpec, str | None]:
+def read_spec(raw: Json) -> tuple[RunSpec, str | None]:
     try:
         spec = RunSpec.model_validate(raw, extra="ignore")
     except ValidationError as error:

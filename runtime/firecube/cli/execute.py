@@ -14,6 +14,8 @@ from typing import Any
 import click
 
 from firecube import logs
+from firecube.cli.attempt import Attempt
+from firecube.contract.step import Step
 from firecube.engine.records import Outcome
 from firecube.engine.session import Run, Session
 from firecube.executors import local
@@ -53,22 +55,33 @@ def stopping_on_signals() -> Iterator[None]:
             signal.signal(each, handler)
 
 
-def execute(run: Run) -> None:
+def execute(run: Run, metrics_file: Path | None = None) -> None:
+    if metrics_file is None:
+        return _execute(run, Attempt())
+    from firecube.cli.textfile import recording
+
+    with recording(metrics_file, run) as attempt:
+        return _execute(run, attempt)
+
+
+def _execute(run: Run, attempt: Attempt) -> None:
     started = time.perf_counter()
     for_people = sys.stdout.isatty()
     # Standard output is the manifest's, whatever a plugin prints.
     with stopping_on_signals(), redirect_stdout(sys.stderr), Session(run) as session:
         if session.engine.dry_run:
+            attempt.is_dry = True
             result = dry_run_manifest(run, local.dry_run(session))
         else:
             count = session.engine.pipeline_workers or (1 if run.self_writing else default_count())
-            outcome = _with_workers(session, count)
+            outcome = _with_workers(session, count, attempt)
+            attempt.report = outcome.report
             _report_trouble(outcome)
             result = manifest(run, outcome, count, time.perf_counter() - started)
     _show(run, result, for_people)
 
 
-def _with_workers(session: Session, count: int) -> Outcome:
+def _with_workers(session: Session, count: int, attempt: Attempt) -> Outcome:
     with ExitStack() as stack:
         workers = stack.enter_context(Pool(session.run, count, Path(str(session.ctx.temp_root))))
         bar: Any = nullcontext()
@@ -76,7 +89,14 @@ def _with_workers(session: Session, count: int) -> Outcome:
             from firecube.cli.terminal import progress_bar
 
             bar = progress_bar()
-        return local.execute(session, workers, stack.enter_context(bar))
+        show = stack.enter_context(bar)
+
+        def progress(step: Step, done: int, total: int) -> None:
+            attempt.enter(step)
+            if show:
+                show(step, done, total)
+
+        return local.execute(session, workers, progress)
 
 
 def _report_trouble(outcome: Outcome) -> None:

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
-from firecube.cli.settings import anonymous_option
-
 _SLOT_FLAGS = ("--slot-start", "--slot-end", "--slot-size", "--slot-group", "--static-owner-slot-start")
+
+anonymous_option = click.option("--storage-anonymous", is_flag=True, help="Send unsigned S3 requests.")
 
 
 def _options(_ctx: click.Context, _parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -21,7 +22,7 @@ def _options(_ctx: click.Context, _parameter: click.Parameter, pairs: tuple[str,
     return options
 
 
-def _filters(_ctx: click.Context, _parameter: click.Parameter, text: str | None) -> list[str]:
+def parse_filters(text: str | None) -> list[str]:
     if text is None or not text.lstrip().startswith("["):
         return [text] if text else []
     try:
@@ -45,7 +46,11 @@ def run_flags[F: Callable[..., Any]](command: F) -> F:
     flags = [
         click.argument("plugin"),
         click.option("-i", "--input-data", help="A folder, a file or an s3:// prefix."),
-        click.option("--input-filters", callback=_filters, help="JSON list of globs that add files; '!' excludes."),
+        click.option(
+            "--input-filters",
+            callback=lambda _ctx, _parameter, text: parse_filters(text),
+            help="JSON list of globs that add files; '!' excludes.",
+        ),
         click.option("-t", "--target", help="Where the product goes: a path or an s3:// URI."),
         click.option("-n", "--product-name", help="Name in records and metrics. Default: the plugin's."),
         click.option("--option", "options", multiple=True, callback=_options, metavar="KEY=VALUE", help="Repeatable."),
@@ -75,3 +80,6 @@ def run_flags[F: Callable[..., Any]](command: F) -> F:
 
 
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would be read and skipped. Writes nothing.")
+metrics_file_option = click.option(
+    "--metrics-file", type=click.Path(path_type=Path), help="Add the run to the Prometheus metrics in this file."
+)

@@ -1,11 +1,12 @@
 """`firecube ingest`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
 from firecube.cli.execute import execute, start_logging
-from firecube.cli.flags import dry_run_option, run_flags
+from firecube.cli.flags import dry_run_option, metrics_file_option, run_flags
 from firecube.cli.settings import load_settings
 from firecube.engine.session import Run
 from firecube.errors import ConfigurationError, OptionError
@@ -18,6 +19,7 @@ from firecube.storage.settings import check_driver, export
 @click.command()
 @run_flags
 @dry_run_option
+@metrics_file_option
 @click.option("--show-options", is_flag=True, help="List the plugin's options and exit.")
 def ingest(
     plugin: str,
@@ -33,6 +35,7 @@ def ingest(
     storage_anonymous: bool,
     in_memory: bool,
     dry_run: bool,
+    metrics_file: Path | None,
     show_options: bool,
 ) -> None:
     """Turn files into a Zarr cube or a Parquet dataset with PLUGIN.
@@ -74,5 +77,6 @@ def ingest(
             product_name=product_name or default_product_name,
             output_format=output_format,
             in_memory=in_memory,
-        )
+        ),
+        None if dry_run else metrics_file,
     )

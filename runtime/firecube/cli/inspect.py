@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from firecube.cli.settings import anonymous_option, existing_target
+from firecube.cli.flags import anonymous_option
+from firecube.cli.settings import existing_target
 from firecube.cli.terminal import counted
 from firecube.engine.format import Target
 from firecube.engine.journal import Journal

@@ -2,8 +2,9 @@
 
 import atexit
 import gc
-import importlib
+import importlib.util
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import click
@@ -23,6 +24,14 @@ _COMMANDS = {
 }
 """Each command's module in this package, and its line in the help."""
 
+_CLUSTER_COMMANDS = {
+    "submit": ("submit", "Start an IngestRun on Kubernetes, with the flags of ingest."),
+    "status": ("status", "Show how far an IngestRun is, or watch it to its end."),
+    "logs": ("logs", "Print an IngestRun's logs, failed batches first."),
+    "retry": ("retry", "Resume an IngestRun that has failed."),
+}
+"""Likewise, in `firecube_operator.cli`. They need the `operator` extra."""
+
 _ABSENT = {
     "zarr": "Batches fan out without slots or preallocation; `firecube verify` checks a cube.",
     "parquet": "`firecube verify` checks a dataset.",
@@ -34,6 +43,8 @@ _ABSENT = {
 
 
 class _Commands(click.Group):
+    table: Mapping[str, tuple[str, str | None]] = _COMMANDS | _CLUSTER_COMMANDS
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Imports make many objects and no garbage. Searching them, as they come and at exit, takes 0.2 s.
         gc.set_threshold(200_000)
@@ -41,20 +52,27 @@ class _Commands(click.Group):
         return super().__call__(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return list(self.table)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in _ABSENT:
             raise click.UsageError(f"There is no `firecube {cmd_name}` here. {_ABSENT[cmd_name]}")
-        if cmd_name not in _COMMANDS:
+        if cmd_name not in self.table:
             return None
-        module = importlib.import_module(f"firecube.cli.{_COMMANDS[cmd_name][0]}")
+        package = "firecube_operator.cli" if cmd_name in _CLUSTER_COMMANDS else "firecube.cli"
+        if cmd_name in _CLUSTER_COMMANDS and not all(map(importlib.util.find_spec, ("kubernetes", "aiohttp"))):
+            if ctx.resilient_parsing:  # The shell asks what to complete.
+                return None
+            raise _BadOption(
+                f"`{cmd_name}` needs the operator extra. In Firecube's repository, run: pip install '.[operator]'"
+            )
+        module = importlib.import_module(f"{package}.{self.table[cmd_name][0]}")
         command: click.Command = getattr(module, cmd_name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl([(name, line) for name, (_, line) in _COMMANDS.items() if line])
+            formatter.write_dl([(name, line) for name, (_, line) in self.table.items() if line])
 
     def invoke(self, ctx: click.Context) -> Any:
         # Workers fill the cores, so each needs no pool of its own for linear algebra.
@@ -68,12 +86,33 @@ class _Commands(click.Group):
             raise failure(describe(error)) from error
 
 
+class _ClusterCommands(_Commands):
+    table = _CLUSTER_COMMANDS
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        return super().main(*args, **{"prog_name": "kubectl firecube", **kwargs})
+
+
 class _BadOption(click.ClickException):
     exit_code = 2
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, message="Firecube %(version)s")
-@click.option("--config-file", type=click.Path(), help="TOML file with [storage] and [plugins.NAME] sections.")
+_SETTINGS = {"help_option_names": ["-h", "--help"]}
+_version_option = click.version_option(__version__, message="Firecube %(version)s")
+_config_option = click.option(
+    "--config-file", type=click.Path(), help="TOML file with [storage] and [plugins.NAME] sections."
+)
+
+
+@click.group(cls=_Commands, context_settings=_SETTINGS)
+@_version_option
+@_config_option
 def cli(config_file: str | None) -> None:
     """Turn archives of NetCDF, HDF5 and CSV files into Zarr cubes and Parquet datasets."""
+
+
+@click.group(cls=_ClusterCommands, context_settings=_SETTINGS)
+@_version_option
+@_config_option
+def kubectl(config_file: str | None) -> None:
+    """Start and follow Firecube's IngestRuns."""

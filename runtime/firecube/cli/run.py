@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from firecube.cli.execute import execute, start_logging
-from firecube.cli.flags import dry_run_option
+from firecube.cli.flags import dry_run_option, metrics_file_option
 from firecube.cli.manifests import read_runs
 from firecube.cli.settings import load_settings
 from firecube.contract.step import StepRequest
@@ -36,7 +36,8 @@ def _volumes(_ctx: click.Context, _parameter: click.Parameter, pairs: tuple[str,
     help="Where pvc://CLAIM is here.",
 )
 @dry_run_option
-def run(file: Path, volumes: dict[str, str], dry_run: bool) -> None:
+@metrics_file_option
+def run(file: Path, volumes: dict[str, str], dry_run: bool, metrics_file: Path | None) -> None:
     """Run the IngestRuns in FILE on this machine, one after another.
 
     Credentials come from the environment instead of Secrets. Pod settings do not apply.
@@ -49,4 +50,7 @@ def run(file: Path, volumes: dict[str, str], dry_run: bool) -> None:
         for spec in read_runs(file)
     ]
     for each in runs:
-        execute(dataclasses.replace(each, options=each.options | {"dry_run": True}) if dry_run else each)
+        if dry_run:
+            execute(dataclasses.replace(each, options=each.options | {"dry_run": True}))
+        else:
+            execute(each, metrics_file)

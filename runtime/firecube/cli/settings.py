@@ -21,8 +21,6 @@ _UNUSED_VARIABLES = (
     *("FIRECUBE_LOG_STRUCTURED_FIELDS", "FIRECUBE_DEBUG"),
 )
 
-anonymous_option = click.option("--storage-anonymous", is_flag=True, help="Send unsigned S3 requests.")
-
 
 @dataclass
 class Settings:

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from firecube.cli.settings import anonymous_option, existing_target
+from firecube.cli.flags import anonymous_option
+from firecube.cli.settings import existing_target
 from firecube.cli.terminal import counted
 from firecube.engine import upkeep
 from firecube.engine.format import Target

@@ -190,6 +190,10 @@ class RunSpec(Model):
     """Name of the product in records and metrics. The plugin's own unless given."""
     options: dict[str, Any] = Field(default_factory=dict)
     """The keys of `--option`, with typed values."""
+    output_format: str | None = Field(default=None, min_length=1, max_length=64)
+    """As `--output-format`: checked against what the plugin writes."""
+    in_memory: bool = False
+    """As `--in-memory`: sets `ctx.in_memory`."""
     parallelism: int | None = Field(default=None, ge=1, le=MAX_PARALLELISM)
     """Pods that work at once: 4 unless given, or 1 for a plugin that writes for itself. It can be changed
     while the run works."""

@@ -77,6 +77,8 @@ class Counts(Model):
     """Batches in the plan."""
     batches_done: int = 0
     """Batches that are staged or published."""
+    batches_kept: int = 0
+    """Those of them that an earlier attempt or run had staged."""
     batches_failed: int = 0
     """Batches that failed."""
     items_found: int = 0

@@ -67,6 +67,7 @@ class Tally:
     def report(self, step: Step, **known: Any) -> StepReport:
         counts = count(self.receipts.values(), self.failed.values())
         counts.batches_total = len(self.plan.batches)
+        counts.batches_kept = sum(batch.kept for batch in self.plan.batches)
         counts.items_found, counts.items_unchanged = self.plan.items_found, self.plan.items_unchanged
         return new_report(self.session, step, plan_id=self.plan.id, counts=counts, **known)
 

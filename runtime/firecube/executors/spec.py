@@ -36,4 +36,6 @@ def run_from(request: StepRequest, ambient: StorageConfig) -> Run:
         options=options,
         attempt=spec.attempt,
         product_name=spec.product_name,
+        output_format=spec.output_format,
+        in_memory=spec.in_memory,
     )

@@ -1,0 +1,85 @@
+"""The parts of an IngestRun that `submit` works out from the flags of `ingest`."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+import yaml
+
+from firecube_operator.cli.cluster import Trouble
+from firecube_operator.objects import Json
+
+_SECRET_KEY = re.compile(
+    r"(^|[-_])(pass(word|wd|phrase)|secret|token|(api|access|secret|private)[-_]?key(_id)?)$", re.I
+)
+_SECRET_IN_URL = re.compile(r"://[^/@\s:]*:[^/@\s]*@|[?&](x-amz-signature|sig|(access_)?token|api_?key)=", re.I)
+_JSON_KEY = re.compile(r'"([-\w]+)"\s*:')
+_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
+_PLAIN_TEXT = re.compile(r"[A-Za-z][-\w./:]+")
+
+
+def location(flag: str, uri: str, secret: str | None, service: Json, *, anonymous: bool) -> Json:
+    """`service` is the endpoint and region of whatever is on S3."""
+    scheme, _, rest = uri.partition("://")
+    scheme = scheme.lower()
+    if scheme not in ("s3", "pvc") or not rest:
+        raise Trouble(f"{flag} is not a place that pods can reach. Give s3://bucket/key or pvc://claim/path.")
+    if "@" in rest.partition("/")[0]:
+        raise Trouble(f"{flag} must not hold credentials. Put them in a Secret.")
+    if scheme == "pvc":
+        if secret:
+            raise Trouble(f"{flag} is on a volume, which takes no Secret. Leave the Secret out.")
+        return {"uri": f"pvc://{rest}"}
+    access = {"secretRef": {"name": secret}} if secret else {"anonymous": True} if anonymous else {}
+    _check_endpoint(service.get("endpoint", ""))
+    return {"uri": f"s3://{rest}", **service, **access}
+
+
+def _check_endpoint(endpoint: str) -> None:
+    if "@" in endpoint:
+        raise Trouble("The endpoint must not hold credentials. Put them in a Secret.")
+    try:
+        host = urlsplit(endpoint).hostname or ""
+    except ValueError:
+        raise Trouble(f"The endpoint {endpoint} is not a URL.") from None
+    if _LOOPBACK.fullmatch(host):
+        raise Trouble(f"Pods cannot reach the endpoint {endpoint}. Give the one that they should use with --endpoint.")
+
+
+def refuse_secrets(options: Mapping[str, Any]) -> None:
+    """Whoever may list IngestRuns can read their options."""
+    for key, value in options.items():
+        if _holds_secret({key: value}):
+            raise Trouble(
+                f"The option {key} looks like a secret, and a manifest is no place for one. "
+                "Have the plugin read it from a variable, and set that from a Secret with spec.pod.env."
+            )
+
+
+def _holds_secret(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(_SECRET_KEY.search(key) or _holds_secret(each) for key, each in value.items())
+    if isinstance(value, list):
+        return any(map(_holds_secret, value))
+    text = str(value)
+    return bool(_SECRET_IN_URL.search(text)) or any(map(_SECRET_KEY.search, _JSON_KEY.findall(text)))
+
+
+def name_for(target: str) -> str:
+    """After the target's last part: `s3://cubes/SST_2024.zarr` gives `sst-2024`."""
+    last = target.rstrip("/").rpartition("/")[2].lower().removesuffix(".zarr").removesuffix(".parquet")
+    return re.sub(r"[^a-z0-9]+", "-", last)[:30].strip("-") or "ingest"
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        """kubectl reads `n` and `1e3` as false and 1000, though PyYAML sees no need to quote them."""
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if _PLAIN_TEXT.fullmatch(text) else '"')
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def to_yaml(document: Json) -> str:
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**20)

@@ -1,0 +1,160 @@
+"""`firecube submit`."""
+
+import os
+import sys
+from http import HTTPStatus
+from typing import Any
+
+import click
+from pydantic import ValidationError
+
+from firecube.cli.flags import parse_filters, run_flags
+from firecube.cli.settings import load_settings
+from firecube.contract.spec import API_VERSION, MAX_PARALLELISM, RunSpec
+from firecube.storage.settings import check_driver
+from firecube_operator.api import ApiError
+from firecube_operator.cli import manifest
+from firecube_operator.cli.cluster import Cluster, Trouble, cluster_options, on_cluster, watch_option
+from firecube_operator.cli.status import follow
+from firecube_operator.objects import INGEST_RUNS, Json
+from firecube_operator.runs.world import Run
+
+
+class _Submit(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if ctx.find_root().command.name == "kubectl" and any(each.startswith("-n") for each in args):
+            raise Trouble(
+                "-n is the namespace to kubectl but the product to ingest. Write --namespace or --product-name."
+            )
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_Submit)
+@run_flags
+@click.option("--name", help="Of the IngestRun. Default: after the target, with a suffix that makes it new.")
+@click.option("--image", help="With Firecube and the plugin. Default: the operator's.")
+@click.option("--parallelism", type=click.IntRange(1, MAX_PARALLELISM), help="Pods that work at once.")
+@click.option("--source-secret", help="Secret with the AWS_* keys for an s3:// source.")
+@click.option("--target-secret", help="Secret with the AWS_* keys for an s3:// target.")
+@click.option("--endpoint", help="The S3 service as pods reach it. Default: the one that ingest would use.")
+@click.option("--dry-run", is_flag=True, help="Print the manifest, and leave the cluster alone.")
+@watch_option
+@cluster_options()
+def submit(
+    name: str | None,
+    dry_run: bool,
+    watch: bool,
+    namespace: str | None,
+    context: str | None,
+    kubeconfig: str | None,
+    **flags: Any,
+) -> None:
+    """Start an IngestRun with PLUGIN, and print its name.
+
+    It takes the flags of `firecube ingest`, with locations as s3://bucket/key or pvc://claim/path.
+    Credentials never leave this machine: name a Secret, or let the pods use their own identity.
+
+    \b
+    Example:
+      firecube submit netcdf -i pvc://data/raw -t pvc://data/sst.zarr --watch
+    """
+    if dry_run and watch:
+        raise click.UsageError("--dry-run starts nothing that could be watched. Give one of the two.")
+    spec = _spec(**flags)
+    stem = manifest.name_for(spec["target"]["uri"])
+    document = {"apiVersion": API_VERSION, "kind": "IngestRun", "metadata": {}, "spec": spec}
+    if dry_run:
+        document["metadata"] = _given({"name": name or stem, "namespace": namespace})
+        click.echo(manifest.to_yaml(document), nl=False)
+        return
+
+    async def create(cluster: Cluster) -> int:
+        naming = {"name": name} if name else {"generateName": f"{stem}-"}
+        document["metadata"] = {**naming, "namespace": cluster.namespace}
+        try:
+            run = Run.of(await cluster.api.create(INGEST_RUNS, document))
+        except ApiError as error:
+            if error.status == HTTPStatus.CONFLICT and name:
+                raise Trouble(f"The IngestRun {name} exists. Retry it, delete it, or leave --name out.") from None
+            raise
+        click.echo(run.key.name)
+        if watch:
+            return await follow(cluster, run)
+        click.echo(f"Follow it with: firecube status {run.key.name} -n {cluster.namespace} --watch", err=True)
+        return 0
+
+    sys.exit(on_cluster(create, namespace, context, kubeconfig))
+
+
+def _spec(
+    *,
+    plugin: str,
+    input_data: str | None,
+    input_filters: list[str],
+    target: str | None,
+    product_name: str | None,
+    options: dict[str, Any],
+    write_mode: str | None,
+    output_format: str | None,
+    storage_type: str | None,
+    storage_driver: str | None,
+    storage_anonymous: bool,
+    in_memory: bool,
+    image: str | None,
+    parallelism: int | None,
+    source_secret: str | None,
+    target_secret: str | None,
+    endpoint: str | None,
+) -> Json:
+    """Options stay the text that was typed, since only the plugin knows their types."""
+    if not target:
+        raise click.UsageError("Missing option '-t' / '--target'.")
+    check_driver(storage_driver)
+    settings = load_settings(anonymous=storage_anonymous)
+    configured = settings.options_for(plugin)
+    default_product_name = configured.pop("default_product_name", None)
+    options = configured | options | _given({"write_mode": write_mode})
+    listed = options.pop("input_filters", None)
+    filters = input_filters or (parse_filters(listed) if isinstance(listed, str) else listed)
+    manifest.refuse_secrets(options)
+
+    storage, variables = settings.storage, os.environ
+    service = {
+        "endpoint": endpoint
+        or storage.endpoint_url
+        or variables.get("AWS_ENDPOINT_URL_S3")
+        or variables.get("AWS_ENDPOINT_URL"),
+        "region": storage.region or variables.get("AWS_REGION") or variables.get("AWS_DEFAULT_REGION"),
+    }
+
+    def locate(flag: str, uri: str, secret: str | None) -> Json:
+        return manifest.location(flag, uri, secret, _given(service), anonymous=storage.anonymous)
+
+    if not input_data and (filters or source_secret):
+        raise click.UsageError("--input-filters and --source-secret need --input-data.")
+    source = locate("--input-data", input_data, source_secret) | _given({"filters": filters}) if input_data else {}
+    place = locate("--target", target, target_secret)
+    if storage_type not in (None, "s3" if place["uri"].startswith("s3:") else "local"):
+        raise Trouble(f"--storage-type {storage_type} does not fit the target {target}. Leave the flag out.")
+    if endpoint and "endpoint" not in source | place:
+        raise Trouble("--endpoint applies to s3:// only. Leave it out.")
+    spec = {
+        "plugin": plugin,
+        "source": source,
+        "target": place,
+        "productName": product_name or default_product_name,
+        "options": options,
+        "outputFormat": output_format,
+        "inMemory": in_memory,
+        "image": image,
+        "parallelism": parallelism,
+    }
+    try:
+        return RunSpec.model_validate(_given(spec)).model_dump(mode="json", exclude_unset=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Trouble(f"spec.{'.'.join(map(str, first['loc']))} cannot be used: {first['msg']}") from None
+
+
+def _given(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value}
