@@ -191,7 +191,7 @@ def _where(table: "pa.Table", column: str, values: Any, *, present: bool = True)
 def _at_least(table: "pa.Table", column: str, least: str) -> "pa.Table":
     import pyarrow.compute as pc
 
-    return table.filter(pc.greater_equal(table[column], least))
+    return table.filter(pc.greater_equal(table[column], _array([least], _TEXT)[0]))
 
 
 def _rows(table: "pa.Table", columns: Sequence[str]) -> Iterator[Row]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
@@ -14,6 +15,7 @@ from firecube.plugin.writer import CONTROL_FOLDER
 from firecube.storage.store import Store, is_key
 
 FORMAT_VERSION = 1
+SEVERAL_FILES = "the batch of"
 
 STAGING = f"{CONTROL_FOLDER}/staging"
 RECEIPTS = f"{CONTROL_FOLDER}/receipts"
@@ -76,6 +78,11 @@ class Item(NamedTuple):
     def name(self) -> str:
         """As messages show it."""
         return self.identity.rpartition("\n")[2].removeprefix("file://")
+
+
+def batch_name(files: Sequence[str]) -> str:
+    """As messages show the files that a plugin was given together."""
+    return files[0] if len(files) == 1 else f"{SEVERAL_FILES} {files[0]} to {files[-1].rpartition('/')[2]}"
 
 
 class Origin(NamedTuple):

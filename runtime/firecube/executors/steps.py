@@ -10,7 +10,7 @@ from firecube.contract.step import Failure, Reason, Step, StepError, StepReport
 from firecube.engine import commit, plan, process, tally
 from firecube.engine.commit import FanOut
 from firecube.engine.format import Target
-from firecube.engine.records import FailedBatch, Outcome, Plan, PlannedBatch, Receipt
+from firecube.engine.records import FailedBatch, Outcome, Plan, PlannedBatch, Receipt, batch_name
 from firecube.engine.session import Session
 from firecube.errors import FirecubeError, IngestorError, ManifestError, ResumeConflictError, describe
 from firecube.executors.workers import Worker, WorkerKilledError, Workers
@@ -168,6 +168,5 @@ class _BadItems(IngestorError):
 
 
 def _blame(batch: PlannedBatch, error: FirecubeError) -> list[Failure]:
-    first, last = batch.items[0].name, batch.items[-1].name
-    name = first if len(batch.items) == 1 else f"the batch of {first} to {last.rpartition('/')[2]}"
+    name = batch_name([item.name for item in batch.items])
     return error.failures or [Failure(file=name, cause=describe(error))]

@@ -12,7 +12,7 @@ _REPLACEMENTS = {
     "use trollsift.parse": "parse_pattern",
     "batches fan out without slot ranges": """
         PlannedRange SlotRange chunk_align_ranges compute_covered_ranges validate_chunk_alignment validate_slot_range
-        warn_if_misaligned SlotAxis SlotIndexModel RangeOverlapError WriteIntentRangeError""",
+        warn_if_misaligned SlotAxis SlotIndexModel RangeOverlapError""",
     "the engine does the writing; extend GenericZarrIngestor or DirectZarrIngestor": """
         AppendStrategy IndexedRegionStrategy AppendWriteStrategy RegionWriteStrategy RegionZarrWriterProtocol
         WriteDomain verify_dim_compatibility read_chunk_grid_with_shards chunk_axis_range

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from firecube.engine.format import StagedBatch
+from firecube.engine.records import batch_name
 from firecube.formats.zarr.assembly import Feed, Run, Task, overlap
 from firecube.formats.zarr.clock import Array
 from firecube.formats.zarr.fragments import Fragment
@@ -90,7 +91,7 @@ class Staged(Source):
     def witness(self, row: int | None = None) -> Witness:
         sources = self.segment.sources
         files = self.files(sources[0][0] if not row or len(sources) == 1 else int(self.items[row]))
-        name = files[0] if len(files) == 1 else f"the batch of {files[0]} to {files[-1].rpartition('/')[2]}"
+        name = batch_name(files)
         return Witness(name, [name])
 
     def layout(self, name: str) -> Layout:

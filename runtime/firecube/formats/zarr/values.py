@@ -23,7 +23,10 @@ def exactly(values: Array, dtype: np.dtype[Any]) -> Array:
         return values
     source = values.real if values.dtype.kind == "c" and dtype.kind != "c" else values
     with np.errstate(all="ignore"):
-        result = source.astype(dtype)
+        try:
+            result = source.astype(dtype)
+        except OverflowError:  # a date beyond the range of a finer unit
+            raise InexactError(str(source.flat[np.argmax(np.abs(source.astype(np.int64)))])) from None
         back = result.real if dtype.kind == "c" and values.dtype.kind != "c" else result
         wrong = differing(back.astype(values.dtype), values)
         if values.dtype.kind in "iuf" and dtype.kind in "iuf":
