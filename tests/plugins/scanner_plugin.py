@@ -129,7 +129,7 @@ def write_samples(folder, cycles=range(4), *, offset=0):
             with h5py.File(folder / f"scan_{cycle:04d}_{half}.h5", "w") as file:
                 file["counts"] = counts[:, rows] + offset
                 file["quality"] = (counts[:, rows] % 5).astype("u1")
-                file.attrs["time"] = f"{EPOCH + cycle * CADENCE + 7}Z"
+                file.attrs["time"] = f"{EPOCH + np.timedelta64(cycle * CADENCE + 7, 's')}Z"
                 file.attrs["gain"] = [0.1 + cycle, 0.2 + cycle]
     return folder
 

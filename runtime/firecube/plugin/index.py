@@ -18,13 +18,14 @@ from firecube.plugin.axes import (
     IntegerAxis,
     IrregularTimeAxis,
     ItemInfo,
+    Key,
     NoDiscoveredItemsError,
     RegularTimeAxis,
     is_discovered,
     is_whole_number,
     key_of,
 )
-from firecube.plugin.times import SECOND, datetime64_of, epoch_ns, normalize_epoch_iso
+from firecube.plugin.times import SECOND, datetime64_of, epoch_ns
 
 
 class ExtentUnknownError(ValueError):
@@ -88,8 +89,8 @@ class _Regular(_Slots):
 
     def document(self) -> dict[str, Any]:
         axis = self._axis
-        params = {"epoch": normalize_epoch_iso(axis.epoch), "cadence_s": int(axis.cadence_s), "mode": axis.mode}
-        end = {"end_date": normalize_epoch_iso(axis.end_date)} if axis.end_date else {}
+        params = {"epoch": axis.epoch, "cadence_s": int(axis.cadence_s), "mode": axis.mode}
+        end = {"end_date": axis.end_date} if axis.end_date else {}
         return {"kind": "regular_time", "params": params | end}
 
 
@@ -109,8 +110,17 @@ class _Listed(_Slots):
         return self._values[index]
 
     def document(self) -> dict[str, Any]:
-        values = [f"{datetime64_of(value)}Z" if kind == "time" else value for kind, value in self._positions]
+        values = list(map(_spelled, self._values, self._positions))
         return {"kind": "irregular_time", "params": {"coordinate": self._name, "values": values}}
+
+
+def _spelled(given: Any, key: Key) -> Any:
+    """As EUMETSAT's Firecube spells it, so that both give an index the same hash."""
+    kind, value = key
+    if kind != "time" or isinstance(given, str):
+        return given if isinstance(given, str) else value
+    in_nanoseconds = isinstance(given, np.datetime64) and abs(value) < 2**63
+    return f"{np.datetime64(value, 'ns') if in_nanoseconds else datetime64_of(value)}Z"
 
 
 def _slots(axis: AxisSpec) -> _Slots:

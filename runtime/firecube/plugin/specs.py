@@ -77,5 +77,5 @@ class ZarrGroupSpec:
     """Empty for the root of the store."""
     arrays: list[ZarrArraySpec] = field(default_factory=list)
     coord_names: frozenset[str] = frozenset({"y", "x", "channel"})
-    """One-dimensional arrays that do not run along time, even if they leave `time_indexed` as it is."""
+    """Arrays that are static whatever `time_indexed` says, if time is not among their `dimension_names`."""
     attrs: Mapping[str, Any] | None = None

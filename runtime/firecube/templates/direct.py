@@ -132,6 +132,7 @@ class DirectZarrIngestor(Template):
     def _stage_batch(self, batch: PipelineBatch, ctx: PluginContext, staging: BatchStaging) -> Mapping[str, Any]:
         intents = self.build_write_intents(batch, ctx)
         index = self.resolved_index(ctx) if self._planned_index else None
+        count = 0
         for writes in compile_writes(intents, self._declared(ctx), index):
             given = self._given_statics.setdefault(writes.path, set())
             with dask_settings(self._zarr_settings()):
@@ -139,7 +140,9 @@ class DirectZarrIngestor(Template):
             staging.parts.append(staged.model_dump(mode="json"))
             staging.outputs.add(writes.path)
             staging.time_steps += len(writes.slots)
-        return {"count": staging.time_steps}
+            # Times and static arrays are left out, since how often they are given depends on the batching.
+            count += sum(write.name != self.time_dim_name for slot in writes.slots.values() for write in slot)
+        return {"count": count}
 
     def _layouts(self, group: str, staging: BatchStaging) -> dict[str, Layout]:
         if group not in self._stored_layouts:

@@ -3,6 +3,7 @@
 import functools
 
 from firecube.engine.format import StagedBatch
+from firecube.engine.records import batch_name
 from firecube.formats.zarr.assembly import Feed
 from firecube.formats.zarr.direct.declared import DeclaredGroup
 from firecube.formats.zarr.direct.staging import StagedWrites
@@ -21,8 +22,7 @@ class Giver:
         self.first, self.last = min(batch.positions), max(batch.positions)
         """Of its items, in discovery order."""
         self.files = [item.name for item in self.receipt.items]
-        first, last = self.files[0], self.files[-1].rpartition("/")[2]
-        name = first if len(self.files) == 1 else f"the batch of {first} to {last}"
+        name = batch_name(self.files)
         self.witness = Witness(name, [name])
 
     @property

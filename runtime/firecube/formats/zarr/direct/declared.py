@@ -39,6 +39,8 @@ class DeclaredArray(Part):
     dims: tuple[str, ...] | None
     attrs: dict[str, Any]
     has_fill: bool = True
+    has_asked_blocks: bool = False
+    """Its chunks and shards are the plugin's or the user's choice, not ours."""
     least_slots: int = 0
     implied: bool = False
     """The time coordinate of a group that does not declare it."""
@@ -95,8 +97,7 @@ def implied_coordinate(time_dim: str, unit: str) -> DeclaredArray:
 
 def _array(spec: ZarrArraySpec, coord_names: Collection[str], time_dim: str, chunking: Chunking) -> DeclaredArray:
     dims = tuple(spec.dimension_names) if spec.dimension_names else None
-    along_time = spec.name == time_dim or (dims or ("",))[0] == time_dim
-    is_coordinate = spec.name in coord_names and len(spec.shape) == 1 and not along_time
+    is_coordinate = spec.name in coord_names and spec.name != time_dim and dims is not None and time_dim not in dims
     timed = bool(spec.time_indexed and spec.shape and not is_coordinate)
     if timed and time_dim in (dims or ())[1:]:
         raise ValueError(f"{time_dim} must be its first dimension")
@@ -116,6 +117,7 @@ def _array(spec: ZarrArraySpec, coord_names: Collection[str], time_dim: str, chu
         dims=dims,
         attrs=plain(dict(spec.attrs or {})) | (_fill_attribute(layout) if has_fill else {}),
         has_fill=has_fill,
+        has_asked_blocks=bool(spec.chunks or shards or (chunking.chunk_shape and dims != (spec.name,))),
         least_slots=int(spec.expected_time_count or 0),
     )
 
@@ -167,7 +169,9 @@ def _fill(value: Any, data_type: str) -> str:
 
 
 def _fill_attribute(layout: Layout) -> dict[str, Any]:
-    """xarray masks by it, but cannot open a group in which text has one."""
+    """xarray masks by this, not by the array's own fill value."""
+    if isinstance(layout.fill_value, str):
+        return {"_FillValue": str(layout.fill_value)}
     if layout.dtype.kind in "biu":
         return {"_FillValue": layout.fill_value.item()}
     finite = layout.dtype.kind == "f" and math.isfinite(layout.fill_value)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from firecube.errors import DamagedDataError
 from firecube.formats.zarr.chunking import Chunking
+from firecube.formats.zarr.clock import clock_of
 from firecube.formats.zarr.direct.declared import DeclaredArray, DeclaredGroup
 from firecube.formats.zarr.hierarchy import Hierarchy, join
 from firecube.formats.zarr.layout import Layout, canonical
@@ -16,8 +17,10 @@ from firecube.plugin.specs import FIRECUBE_STATIC_WRITTEN_ATTR
 
 def stored_group(hierarchy: Hierarchy, group: str) -> dict[str, StoredArray]:
     """Numbers that count time are just numbers here, since the plugin writes them itself."""
-    documents = {join(group, name): (name, document) for name, document in hierarchy.arrays(group).items()}
-    return {name: StoredArray(path, each, Layout.read(path, each)) for path, (name, each) in documents.items()}
+    return {
+        name: StoredArray(join(group, name), document, Layout.read(join(group, name), document))
+        for name, document in hierarchy.arrays(group).items()
+    }
 
 
 def settle_arrays(
@@ -98,5 +101,5 @@ def _traits(array: DeclaredArray) -> dict[str, object]:
     return {
         "type": json.loads(layout.data_type) if layout.dtype.kind == "O" else str(layout.dtype),
         "fill value": str(layout.fill_value),
-        "calendar": str(array.attrs.get("calendar", "standard")).lower().replace("gregorian", "standard", 1),
+        "calendar": (clock := clock_of(array.attrs)) and clock.calendar,
     }

@@ -1,6 +1,5 @@
 """Drafting the commit of one group."""
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +14,7 @@ from firecube.formats.zarr.direct.cells import Rules, TimedArray
 from firecube.formats.zarr.direct.drift import settle_arrays
 from firecube.formats.zarr.direct.regions import Extent, Precedence, recorded_from
 from firecube.formats.zarr.direct.staging import time_text
-from firecube.formats.zarr.direct.statics import StaticArray
+from firecube.formats.zarr.direct.statics import settle_static
 from firecube.formats.zarr.hierarchy import METADATA, Hierarchy, join
 from firecube.plugin.options import EngineConfig
 from firecube.plugin.specs import FIRECUBE_STATIC_WRITTEN_ATTR
@@ -45,11 +44,18 @@ class GroupDraft:
     def add_to(self, draft: Draft, staging: Staging) -> None:
         self._check_statics_arrived()
         for name in self._statics:
-            static = StaticArray(join(self._group, name), self._arrays[name], self._target)
-            stored = self._stored.get(name)
-            draft.moves += static.settle(self._givers, stored, staging, may_restore=self._options.force_reingest)
+            draft.moves += settle_static(
+                join(self._group, name),
+                self._arrays[name],
+                self._givers,
+                self._stored.get(name),
+                self._target,
+                staging,
+                may_restore=self._options.force_reingest,
+            )
         self._place_writes(draft)
         self._set_metadata(draft)
+        self._warn_of_kept_layout(draft)
         self._report(draft)
 
     def _check_statics_arrived(self) -> None:
@@ -95,11 +101,11 @@ class GroupDraft:
 
     def _interleaved(self) -> set[Giver]:
         """Batches kept from an unfinished run can have a newer file's place between their own."""
-        found = set()
-        reach = itertools.accumulate(self._givers, lambda one, other: max(one, other, key=lambda each: each.last))
-        for furthest, following in zip(reach, self._givers[1:], strict=False):
-            if following.first < furthest.last:
-                found |= {furthest, following}
+        found, furthest = set(), self._givers[0]
+        for giver in self._givers[1:]:
+            if giver.first < furthest.last:
+                found |= {furthest, giver}
+            furthest = giver if giver.last > furthest.last else furthest
         return found
 
     def _set_metadata(self, draft: Draft) -> None:
@@ -115,8 +121,12 @@ class GroupDraft:
             else:
                 document = array.layout.document(shape, array.dims, attrs)
             self._hierarchy.set(join(self._group, name), document)
-        for name, own in self._declared.arrays.items():
-            if name in self._stored and not own.implied and own.layout != self._stored[name].layout:
+
+    def _warn_of_kept_layout(self, draft: Draft) -> None:
+        for name in sorted(self._stored.keys() & self._declared.arrays.keys()):
+            own, kept = self._declared.arrays[name], self._stored[name].layout
+            other_blocks = own.has_asked_blocks and (own.layout.chunks, own.layout.shards) != (kept.chunks, kept.shards)
+            if other_blocks or own.layout.codecs != kept.codecs:
                 draft.warnings.append(
                     f"{join(self._group, name)} keeps the chunks, shards and codecs that it was created with; "
                     "other settings apply only to a new target."

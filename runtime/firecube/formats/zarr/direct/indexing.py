@@ -1,6 +1,5 @@
 """The index that a cube stores: slots must mean the same in every run."""
 
-import json
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -9,8 +8,10 @@ from pydantic import ValidationError
 from firecube.engine.records import Part
 from firecube.errors import DamagedDataError, ResumeConflictError, SchemaDriftError
 from firecube.formats.zarr.hierarchy import Hierarchy, checked_path
+from firecube.formats.zarr.layout import canonical
 from firecube.plugin.axes import IndexSpec, is_discovered, key_of
 from firecube.plugin.index import ResolvedIndex, in_order, index_hash, resolved_with
+from firecube.plugin.times import normalize_epoch_iso
 
 _INDEX_ATTR = "firecube_resolved_index"
 
@@ -23,6 +24,12 @@ class _Axis(Part):
     @property
     def values(self) -> list[Any]:
         return list(self.params.get("values", ()))
+
+    def summary(self) -> str:
+        """All but the values, however its dates are spelled."""
+        params = {key: value for key, value in self.params.items() if key != "values"}
+        params |= {key: normalize_epoch_iso(params[key]) for key in ("epoch", "end_date") if key in params}
+        return f"{self.kind} {canonical(params | {'size': self.size})}"
 
 
 class StoredIndex(Part):
@@ -40,6 +47,8 @@ def _stored_index(hierarchy: Hierarchy) -> StoredIndex | None:
     try:
         index = StoredIndex.model_validate_json(text)
         index.coordinates()
+        for axis in index.groups.values():
+            axis.summary()
     except (ValidationError, TypeError, ValueError):
         raise DamagedDataError(
             f"The attribute {_INDEX_ATTR} of {hierarchy.store.root} is damaged. Restore its zarr.json from a backup."
@@ -95,17 +104,12 @@ def _check_same(own: StoredIndex, stored: StoredIndex, growing: Collection[str])
         if axis.kind == other.kind and axis.values:
             values = axis.values[: len(other.values)] if group in growing else axis.values
             for slot, (mine, theirs) in enumerate(zip(values, other.values, strict=False)):
-                if key_of(mine) != key_of(theirs):
+                if mine != theirs and key_of(mine) != key_of(theirs):
                     raise _refusal(f"{mine} in slot {slot} of the group {group!r}", theirs)
             if len(values) != len(other.values):
                 raise _refusal(f"{len(values)} slots in the group {group!r}", len(other.values))
-        elif axis != other:
-            raise _refusal(f"{_shown(axis)} for the group {group!r}", _shown(other))
-
-
-def _shown(axis: _Axis) -> str:
-    params = {key: value for key, value in axis.params.items() if key != "values"}
-    return f"{axis.kind} {json.dumps(params | {'size': axis.size})}"
+        elif axis.summary() != other.summary():
+            raise _refusal(f"{axis.summary()} for the group {group!r}", other.summary())
 
 
 def _refusal(own: object, stored: object) -> SchemaDriftError:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from firecube.engine.records import Move
+from firecube.engine.records import SEVERAL_FILES, Move
 from firecube.engine.staging import Staging
 from firecube.errors import DamagedDataError, ResumeConflictError
 from firecube.formats.zarr import codec
@@ -130,8 +130,11 @@ class _Cell:
             givers = f"is in {first.source} and in {later.source}" if later else f"is in the cube and in {first.source}"
         slot, *across = element.origin
         place = f"at {across}: " if across else ""
+        way_out = _WAY_OUT[self._task.duplicates if later else "stored"]
+        if SEVERAL_FILES in givers:
+            way_out += " To see the very files, run `firecube clean --older-than 0`, then set pipeline_batch_size=1."
         return ResumeConflictError(
             f"Slot {slot} of {self._task.path} {givers} with different values ({place}{old[at]!s} and {new[at]!s}). "
-            f"Nothing was published. {_WAY_OUT[self._task.duplicates if later else 'stored']}",
+            f"Nothing was published. {way_out}",
             files=list(dict.fromkeys([*first.files, *(later.files if later else ())])),
         )

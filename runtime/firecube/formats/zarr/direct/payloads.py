@@ -26,10 +26,7 @@ def typed(values: Array, data_type: str) -> Array:
         values = np.array(values.tolist())
     if values.dtype.kind not in ("biufc" if dtype.kind in "biufc" else dtype.kind):
         raise InexactError(repr(values.ravel()[:1].tolist()[0]))
-    try:
-        return exactly(values, dtype)
-    except OverflowError:
-        raise InexactError(str(values.max())) from None
+    return exactly(values, dtype)
 
 
 def _time(value: Any, dtype: np.dtype[Any]) -> Array:

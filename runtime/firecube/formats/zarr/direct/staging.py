@@ -17,6 +17,7 @@ from firecube.formats.zarr.direct.writes import GroupWrites, Write
 from firecube.formats.zarr.fragments import Fragment, Writer
 from firecube.formats.zarr.layout import Layout
 from firecube.formats.zarr.segments import LAYOUTS
+from firecube.plugin.times import SECOND, epoch_ns
 
 
 class StagedWrites(Part):
@@ -51,21 +52,25 @@ def stage_group(
     for write in writes.statics:
         _stage_static(write, layouts[write.name], writer, staged.statics.setdefault(write.name, {}))
         given_statics.add(write.name)
-    boxes = defaultdict(list)
+    boxes, times = defaultdict(list), set(writes.times)
     for write in (write for slot in writes.slots.values() for write in slot):
-        if fragments := list(_stage_timed(write, layouts[write.name], writer)):
-            staged.fragments.setdefault(write.name, []).extend(fragments)
+        values = write.fetch()
+        if values.size:
+            staged.fragments.setdefault(write.name, []).extend(_stage_timed(write, values, layouts[write.name], writer))
             boxes[write.name].append(write.box)
+        if write.name == writes.declared.time_dim and values.dtype.kind == "M" and not np.isnat(values.flat[0]):
+            times.add(epoch_ns(values.flat[0]))
+        del values  # before the next payload is fetched
     writer.flush()
     staged.regions = {name: coalesced(each) for name, each in boxes.items()}
-    if writes.times:
-        staged.time_range = time_text(min(writes.times)), time_text(max(writes.times))
+    if times:
+        staged.time_range = time_text(min(times)), time_text(max(times))
     return staged
 
 
 def time_text(nanoseconds: int) -> str:
     """As appended cubes show a time, which sorts as text."""
-    seconds, fraction = divmod(nanoseconds, 10**9)
+    seconds, fraction = divmod(nanoseconds, SECOND)
     return f"{np.datetime64(seconds, 's')}.{fraction:09d}".rstrip("0").removesuffix(".")
 
 
@@ -87,8 +92,8 @@ def _digest(values: Array, layout: Layout) -> str:
     return hashlib.sha256(raw).hexdigest()[:32]
 
 
-def _stage_timed(write: Write, layout: Layout, writer: Writer) -> Iterator[Fragment]:
-    values, across = write.fetch(), write.array.shape[1:]
+def _stage_timed(write: Write, values: Array, layout: Layout, writer: Writer) -> Iterator[Fragment]:
+    across = write.array.shape[1:]
     for cell in write.box.cells(cell_shape(layout, across), (MAX_SLOTS, *across)):
         if part := write.box.shared_with(cell):
             stage = writer.block if part == cell and layout.block[0] == 1 else writer.piece
