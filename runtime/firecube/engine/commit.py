@@ -176,7 +176,7 @@ def _commit(session: Session, target: Target, tally: Tally, fan_out: FanOut) -> 
     outcome = tally.outcome(Step.COMMIT, time_range)
     outcome.report.commit_id = plan.head + 1
     outcome.report.warnings += draft.warnings
-    outcome.metrics = draft.metrics | outcome.metrics
+    outcome.metrics |= draft.metrics
     head = next_head(
         target,
         session.run.id,

@@ -210,8 +210,8 @@ class PipelineRunState:
 
 def merge_batch_metrics(ctx: object, state: PipelineRunState) -> dict[str, Any]:
     """Over the successful batches, numbers add up, lists join, and other values keep their first."""
-    merged: dict[str, Any] = {}
     coverage: list[Any] = []
+    merged: dict[str, Any] = {"zarr": {"coverage": coverage}} if getattr(ctx, "output_format", "") == "zarr" else {}
     for result in state.results:
         if not result.success:
             continue
