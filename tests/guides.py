@@ -5,6 +5,7 @@ plugin `name` and the example's `filters`, then `check(source, target)` on local
 """
 
 import csv
+import datetime
 import os
 import re
 import shutil
@@ -19,6 +20,7 @@ import xarray as xr
 from click.testing import CliRunner
 
 from firecube.cli.sample import sample
+from firecube.ingestor.api import BaseIngestor
 from firecube.scaffold.project import Project
 from support import FIRECUBE, ROOT, assert_cube_equals, concatenated, granule, open_cube, shared, snapshot, write_days
 
@@ -62,11 +64,11 @@ def create(folder, template, name="my-plugin", code=None):
     return project
 
 
-def declare(site, distribution, entry_points):
+def declare(site, distribution, entry_points, version="0.1.0"):
     """What an installer leaves for importlib.metadata to find. `entry_points` is by group, then by name."""
-    metadata = site / f"{distribution.replace('-', '_')}-0.1.0.dist-info"
+    metadata = site / f"{distribution.replace('-', '_')}-{version}.dist-info"
     metadata.mkdir(parents=True, exist_ok=True)
-    (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {distribution}\nVersion: 0.1.0\n")
+    (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {distribution}\nVersion: {version}\n")
     sections = (
         f"[{group}]\n" + "".join(f"{name} = {value}\n" for name, value in named.items())
         for group, named in entry_points.items()
@@ -74,17 +76,25 @@ def declare(site, distribution, entry_points):
     (metadata / "entry_points.txt").write_text("\n".join(sections))
 
 
+def load(project):
+    """Registers the project's plugin in this process, and gives its class."""
+    return plugin_in(next(project.glob("src/*/ingestor.py")).read_text())
+
+
+def plugin_in(code):
+    names = {"__name__": "listing"}
+    exec(code, names)
+    defined = (each for each in names.values() if isinstance(each, type) and each.__module__ == "listing")
+    return next(each for each in defined if issubclass(each, BaseIngestor))
+
+
 def installed(*projects):
     """An environment in which these projects count as installed, without the cost of building them."""
     for project in projects:
         about = tomllib.loads((project / "pyproject.toml").read_text())["project"]
         declare(project / "src", about["name"], about["entry-points"])
-    return environment(*(project / "src" for project in projects))
-
-
-def environment(*sites):
     path = f"{Path(FIRECUBE).parent}{os.pathsep}{os.environ['PATH']}"
-    return os.environ | {"PATH": path, "PYTHONPATH": os.pathsep.join(map(str, sites))}
+    return os.environ | {"PATH": path, "PYTHONPATH": os.pathsep.join(str(project / "src") for project in projects)}
 
 
 def shell(script, folder, env):
@@ -113,6 +123,25 @@ def write_days_and_decoys(source):
     write_days(source, range(4))
     write_days(source / "incoming", [7])
     granule(8).to_netcdf(source / "day08_quicklook.nc")
+
+
+def write_girafe(source, days):
+    """Days of January 2026, made by girafe's own tests, with values that differ from cell to cell."""
+    from firecube_girafe.tests.test_ingestor import get_fake_dataset
+
+    source.mkdir(parents=True, exist_ok=True)
+    encoding = {
+        "precipitation": {"zlib": True, "_FillValue": -99, "dtype": "float32"},
+        "num_obs_rate": {"_FillValue": -99, "dtype": "int32"},
+        "snow_flag": {"_FillValue": -1, "dtype": "int8"},
+        "time": {"dtype": "int32", "units": "Seconds since 2000-01-01"},
+    }
+    for day in days:
+        dataset = get_fake_dataset(datetime.date(2026, 1, day))
+        for name in ("precipitation", "num_obs_rate"):
+            dataset[name] = dataset[name].copy(data=[[[day, day + 1], [float("nan"), 2.0 * day]]])
+        dataset.to_netcdf(source / f"PREdm202601{day:02d}.nc", engine="netcdf4", encoding=encoding)
+    return source
 
 
 def check_cube(source, target):

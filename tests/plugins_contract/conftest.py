@@ -1,17 +1,28 @@
 import logging
 import os
+from contextlib import contextmanager
 from unittest import mock
 
 import pytest
 from click.testing import CliRunner
 
+from firecube.cli import execute
 from firecube.cli.main import cli
+from firecube.engine.session import Session
+from firecube.executors.workers import ThisProcess
 from firecube.plugin import registry
 
 
+@contextmanager
+def _no_pool(run, count, scratch):
+    with Session(run, scratch=scratch) as session:
+        yield ThisProcess(session)
+
+
 @pytest.fixture
-def command():
-    """The command line in this process, for what starts no workers."""
+def command(monkeypatch):
+    """The command line with no other process, where a plugin that a test defines can run."""
+    monkeypatch.setattr(execute, "Pool", _no_pool)
 
     def call(*arguments, exit_code=0, **settings):
         root = logging.getLogger()

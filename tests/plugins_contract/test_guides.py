@@ -16,9 +16,7 @@ def plugin_of(guide, old="", new=""):
     """The listing's class, with a reader's change to it."""
     code = guides.listing(guide)
     assert old in code
-    names = {"__name__": "listing"}
-    exec(compile(code.replace(old, new), guide, "exec", dont_inherit=True), names)
-    return next(each for each in names.values() if isinstance(each, type) and each.__module__ == "listing")
+    return guides.plugin_in(code.replace(old, new))
 
 
 def followed(guide, template, folder):

@@ -171,11 +171,13 @@ def test_telemetry_and_totals_reach_the_manifest(source, target):
 
         def _aggregate_metrics(self, ctx: RuntimeIngestContext, state):
             assert isinstance(ctx, RuntimeIngestContext)
+            assert "coverage" in self.default_aggregate_metrics(ctx, state)["zarr"]
             return merge_batch_metrics(ctx, state) | {"cloudy": sum(each.metadata["cloudy"] for each in state.batches)}
 
     manifest = ingest(Counting, source, target, pipeline_batch_size=2)
     metrics = manifest["metrics"]
     assert (metrics["pixels"], metrics["names"], metrics["cloudy"]) == (36, ["day00", "day01", "day02"], 10)
+    assert metrics["zarr"]["coverage"][0]["time_index_ranges"] == [[0, 2]]
     assert metrics["telemetry"]["gauges"] == {"last_batch": 1}
     assert metrics["telemetry"]["counters"]["granules"] == 3
     assert metrics["telemetry"]["counters"]["read_seconds"] > 0
