@@ -190,9 +190,16 @@ class Namespace:
             self.kubectl("get", "jobs,pods,events", check=False).stdout,
             self.kubectl("logs", "--selector=firecube.dev/run", "--tail=25", "--prefix", check=False).stdout,
         ]
+        return "\n".join([*parts, *self._operator_log()])
+
+    def operator_writes(self):
+        """The requests by which the running operator has changed something in this namespace."""
+        return [line.partition(" write: ")[2] for line in self._operator_log() if " write: " in line]
+
+    def _operator_log(self):
         selector = "--selector=app.kubernetes.io/name=firecube-operator"
-        log = kubectl("logs", "--namespace", OPERATOR_NAMESPACE, selector, "--tail=2000", check=False).stdout
-        return "\n".join([*parts, *(line for line in log.splitlines() if self.name in line)])
+        log = kubectl("logs", "--namespace", OPERATOR_NAMESPACE, selector, "--tail=-1", check=False).stdout
+        return [line for line in log.splitlines() if self.name in line]
 
 
 def add_files(folder, files):

@@ -1,5 +1,7 @@
 """Suspension, scaling, deadline and time to live."""
 
+import time
+
 from cluster.archive import Archive
 from cluster.harness import eventually
 
@@ -45,3 +47,16 @@ def test_a_deadline_fails_the_run_and_its_time_to_live_deletes_it(namespace):
     run.patch(ttlSecondsAfterFinished=5)
 
     eventually(lambda: run.get() is None, "the run to be deleted")
+
+
+def test_a_run_that_is_looked_at_again_causes_no_write(namespace):
+    run = namespace.start(suspend=True)
+    run.reaches("Suspended")
+    eventually(lambda: any("/events" in write for write in namespace.operator_writes()), "the Event")
+    writes = namespace.operator_writes()
+
+    for touch in range(3):
+        namespace.kubectl("annotate", "--overwrite", "ingestrun/run", f"touched={touch}")
+        time.sleep(2)
+
+    assert namespace.operator_writes() == writes

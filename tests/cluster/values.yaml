@@ -1,5 +1,7 @@
 # Many runs share one small node.
 image: {pullPolicy: Never}
+# Logs each write to the API server, which Namespace.operator_writes counts.
+logLevel: DEBUG
 ingestor:
   resources:
     requests: {cpu: 10m, memory: 64Mi}

@@ -41,6 +41,7 @@ def test_a_job_that_was_created_before_a_crash_is_not_created_again():
         (Step.PLAN, Step.COMMIT, "Committing"),
         (Step.PLAN, Step.ASSEMBLE, "Committing"),
         (Step.COMMIT, Step.ASSEMBLE, "Committing"),
+        (Step.COMMIT, Step.MOVE, "Committing"),
         (Step.COMMIT, Step.PLAN, "Planning"),
     ],
 )
@@ -52,7 +53,7 @@ def test_the_step_that_a_report_asks_for_follows(step, asked_for, phase):
     assert decision.status.phase == phase
 
 
-@pytest.mark.parametrize("step", [Step.PROCESS, Step.ASSEMBLE])
+@pytest.mark.parametrize("step", [Step.PROCESS, Step.ASSEMBLE, Step.MOVE])
 @pytest.mark.parametrize("failure", [None, "FailedIndexes"])
 def test_commit_follows_an_indexed_job_even_if_its_pods_are_gone(step, failure):
     start = judged(RUN, [a_job(RUN, a_stage(step), finished=5, failure=failure)]).start
@@ -85,6 +86,11 @@ def test_a_reporting_commit_fails_the_run_with_the_better_cause(in_pods, expecte
     decision = judged(RUN, *ended_job(report, a_stage(Step.COMMIT, failure=in_pods)))
     assert decision.status.condition("Failed").message == expected
     assert decision.release_claim
+
+
+def test_a_run_that_was_published_although_a_job_failed_has_succeeded():
+    stage = a_stage(Step.COMMIT, failure=Cause("Crashed", "while moving"))
+    assert judged(RUN, *ended_job(a_report(Step.COMMIT, commit_id=3), stage)).status.phase == "Succeeded"
 
 
 def test_an_end_is_recorded_without_the_claim_and_only_once():
