@@ -9,9 +9,9 @@ import sys
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 
 import guides
-import zarr
 from firecube.ingestor.api import FirecubeError
 from support import assert_cube_equals, concatenated, granule, ingest, open_cube, option_flags, snapshot
 
