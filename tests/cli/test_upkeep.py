@@ -108,6 +108,18 @@ def test_a_commit_never_builds_on_a_lost_chunk(cube, source, key):
     assert snapshot(cube) == before
 
 
+@pytest.mark.parametrize("outer", ["", "a"])
+def test_a_new_group_leaves_the_checksums_of_the_groups_inside_it(tmp_path, source, outer):
+    class Grouped(FileByFile):
+        def get_batch_groups(self, items, ctx):
+            return [ctx.option("x_group")]
+
+    for group in ("a/b", outer):
+        ingest(Grouped, save(source, a=granule(0)), tmp_path / "cube", x_group=group)
+    (tmp_path / "cube/a/b/sst/c/0/0/0").unlink()
+    assert [each["key"] for each in report("verify", tmp_path / "cube")["problems"]] == ["a/b/sst/c/0/0/0"]
+
+
 def test_clean_removes_what_inspect_calls_unfinished(cube, source):
     (save(source, d=granule(7)) / "e.pkl").write_text("junk")
     with pytest.raises(FirecubeError):

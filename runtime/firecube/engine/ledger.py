@@ -102,10 +102,22 @@ class Ledger:
                 for index, (output, batch_id, files, extent) in enumerate(draft.origins)
             ],
         }
-        voided = _voided(draft)
+        voided = self._voided(draft)
         tables = {name: self._extended(name, rows[name], voided.get(name, {})) for name in _COLUMNS}
         self._store.sync([f"{LEDGER}/tables"])
         return tables
+
+    def _voided(self, draft: Draft) -> dict[str, dict[str, Callable[[str], bool]]]:
+        """For each table, the columns and the values that mark a row as no longer true."""
+        voided: dict[str, dict[str, Callable[[str], bool]]] = {name: {} for name in _COLUMNS}
+        if incomplete := {*draft.created, *draft.reopened}:
+            voided["items"]["outputs"] = lambda outputs: not incomplete.isdisjoint(json.loads(outputs))
+        if created := set(draft.created):
+            known = (self._load("origins", file)["output"].unique().to_pylist() for file, _ in self._files("origins"))
+            outputs = created.union(*known)
+            voided["objects"]["key"] = lambda key: _owner(key, outputs) in created
+            voided["origins"]["output"] = created.__contains__
+        return voided
 
     def _files(self, name: str) -> list[tuple[str, int]]:
         return self._head.tables.get(name, Table()).files
@@ -149,16 +161,11 @@ class Ledger:
         return Table(files=[*files, (key, len(table))])
 
 
-def _voided(draft: Draft) -> dict[str, dict[str, Callable[[str], bool]]]:
-    """For each table, the columns and the values that mark a row as no longer true."""
-    voided: dict[str, dict[str, Callable[[str], bool]]] = {name: {} for name in _COLUMNS}
-    if incomplete := {*draft.created, *draft.reopened}:
-        voided["items"]["outputs"] = lambda outputs: not incomplete.isdisjoint(json.loads(outputs))
-    if created := set(draft.created):
-        below = tuple(f"{output}/" for output in created)
-        voided["objects"]["key"] = lambda key: key in created or key.startswith(below)
-        voided["origins"]["output"] = created.__contains__
-    return voided
+def _owner(key: str, outputs: set[str]) -> str:
+    """The innermost output that holds the key. Groups nest, and the root's name is empty."""
+    while key and key not in outputs:
+        key = key.rpartition("/")[0]
+    return key
 
 
 def _schema(name: str) -> "pa.Schema":
