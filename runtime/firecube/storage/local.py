@@ -48,6 +48,8 @@ def explained(action: str, path: str, *, may_be_missing: bool = False) -> Iterat
 class LocalStore(Store):
     def __init__(self, root: str) -> None:
         self.root = root
+        self._lasting: set[str] = {""}
+        """Folders whose own entries in their parents are flushed."""
 
     def _path(self, key: str) -> str:
         return f"{self.root}/{checked(key)}" if key else self.root
@@ -132,11 +134,12 @@ class LocalStore(Store):
                 os.replace(old, new)
 
     def sync(self, keys: Iterable[str]) -> None:
-        folders = {""}
-        for key in keys:
-            while (key := key.rpartition("/")[0]) not in folders:
-                folders.add(key)
-        for folder in folders:
+        changed, new = {key.rpartition("/")[0] for key in keys}, set()
+        for folder in list(changed):
+            while folder not in self._lasting and folder not in new:
+                new.add(folder)
+                changed.add(folder := folder.rpartition("/")[0])
+        for folder in changed:
             path = self._path(folder)
             with suppress(FileNotFoundError), explained("flush", path, may_be_missing=True):
                 descriptor = os.open(path, os.O_RDONLY)
@@ -144,6 +147,8 @@ class LocalStore(Store):
                     os.fsync(descriptor)
                 finally:
                     os.close(descriptor)
+        # Deeper folders come and go, or are too many to remember.
+        self._lasting |= {folder for folder in new if folder.count("/") <= 1}
 
     def delete(self, keys: Iterable[str]) -> None:
         for path in map(self._path, keys):
