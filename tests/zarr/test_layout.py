@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 import xarray as xr
-
 import zarr
+
 from firecube.executors import local
 from firecube.formats.zarr import layout, segments
 from firecube.formats.zarr.chunking import Chunking

@@ -11,7 +11,6 @@ from pydantic import ValidationError
 from firecube.cli.flags import parse_filters, run_flags
 from firecube.cli.settings import load_settings
 from firecube.contract.spec import API_VERSION, MAX_PARALLELISM, RunSpec
-from firecube.storage.settings import check_driver
 from firecube_operator.api import ApiError
 from firecube_operator.cli import manifest
 from firecube_operator.cli.cluster import Cluster, Trouble, cluster_options, on_cluster, watch_option
@@ -97,7 +96,6 @@ def _spec(
     write_mode: str | None,
     output_format: str | None,
     storage_type: str | None,
-    storage_driver: str | None,
     storage_anonymous: bool,
     in_memory: bool,
     image: str | None,
@@ -109,7 +107,6 @@ def _spec(
     """Options stay the text that was typed, since only the plugin knows their types."""
     if not target:
         raise click.UsageError("Missing option '-t' / '--target'.")
-    check_driver(storage_driver)
     settings = load_settings(anonymous=storage_anonymous)
     configured = settings.options_for(plugin)
     default_product_name = configured.pop("default_product_name", None)

@@ -34,6 +34,11 @@ def parse_filters(text: str | None) -> list[str]:
     return filters
 
 
+def _driver(_ctx: click.Context, _parameter: click.Parameter, name: str | None) -> None:
+    if name not in (None, "fsspec"):
+        raise click.BadParameter(f"{name!r} does not exist here. Leave it out: fsspec does it all.")
+
+
 def _no_slots(_ctx: click.Context, parameter: click.Parameter, value: object) -> None:
     if value:
         raise click.UsageError(
@@ -62,7 +67,7 @@ def run_flags[F: Callable[..., Any]](command: F) -> F:
         ),
         click.option("--output-format", help="Checked against what the plugin writes."),
         click.option("--storage-type", type=click.Choice(["local", "s3"]), help="Checked against the target."),
-        click.option("--storage-driver", help="Only fsspec."),
+        click.option("--storage-driver", expose_value=False, callback=_driver, help="Only fsspec."),
         anonymous_option,
         click.option("--in-memory", is_flag=True, help="Sets ctx.in_memory."),
         *(click.option(flag, hidden=True, expose_value=False, callback=_no_slots) for flag in _SLOT_FLAGS),

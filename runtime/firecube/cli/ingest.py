@@ -13,7 +13,7 @@ from firecube.errors import ConfigurationError, OptionError
 from firecube.executors.embedded import new_run_id
 from firecube.plugin.registry import find_ingestor
 from firecube.storage.place import Place
-from firecube.storage.settings import check_driver, export
+from firecube.storage.settings import export
 
 
 @click.command()
@@ -31,7 +31,6 @@ def ingest(
     write_mode: str | None,
     output_format: str | None,
     storage_type: str | None,
-    storage_driver: str | None,
     storage_anonymous: bool,
     in_memory: bool,
     dry_run: bool,
@@ -56,7 +55,6 @@ def ingest(
         raise click.UsageError("Missing option '-t' / '--target'.")
     settings = load_settings(anonymous=storage_anonymous)
     try:
-        check_driver(storage_driver)
         source = Place.parse(input_data, settings.storage) if input_data else None
         place = Place.parse(target, settings.storage)
     except ConfigurationError as error:

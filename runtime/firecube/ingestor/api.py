@@ -12,6 +12,7 @@ from firecube.errors import (
     SchemaSizeMismatchError,
     StorageError,
 )
+from firecube.formats.parquet.settings import ParquetTemplateConfig
 from firecube.helpers.absent import explain_absent
 from firecube.helpers.catalog import CatalogGroupInfo
 from firecube.plugin.axes import (
@@ -56,7 +57,7 @@ from firecube.plugin.specs import (
 )
 from firecube.plugin.writer import ProductWriter, StorageContext
 from firecube.templates.direct import DirectZarrIngestor
-from firecube.templates.parquet import GenericParquetIngestor, ParquetTemplateConfig, TablePart
+from firecube.templates.parquet import GenericParquetIngestor, TablePart
 from firecube.templates.zarr import DatasetPart, GenericZarrIngestor
 from firecube.templates.zarr_config import ZarrTemplateConfig
 

@@ -42,7 +42,8 @@ def storage_config(environment: Mapping[str, str], section: Mapping[str, Any] | 
     for key, value in (section or {}).items():
         if key not in values:
             values[key] = re.sub(r"\$\{(\w+)\}", expand, str(value))
-    check_driver(values.get("driver"))
+    if (driver := values.get("driver", "fsspec")) != "fsspec":
+        raise ConfigurationError(f"The storage driver {driver!r} does not exist here. Leave it out.")
     config = StorageConfig(
         values.get("type", "s3"),
         endpoint_url=values.get("endpoint_url"),
@@ -54,13 +55,6 @@ def storage_config(environment: Mapping[str, str], section: Mapping[str, Any] | 
     )
     config.validate()
     return config
-
-
-def check_driver(driver: str | None) -> None:
-    if driver not in (None, "fsspec"):
-        raise ConfigurationError(
-            f"The storage driver {driver!r} does not exist here. Leave it out: fsspec does it all."
-        )
 
 
 def _switch(values: Mapping[str, str], key: str, default: str) -> bool:

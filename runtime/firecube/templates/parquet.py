@@ -13,6 +13,7 @@ from firecube.engine.staging import BatchStaging
 from firecube.errors import ConfigurationError
 from firecube.formats.parquet.format import ParquetFormat
 from firecube.formats.parquet.records import named
+from firecube.formats.parquet.settings import ParquetTemplateConfig, TableSettings
 from firecube.plugin.context import PluginContext
 from firecube.plugin.options import TemplateConfig
 from firecube.plugin.results import PipelineBatch
@@ -25,28 +26,6 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class ParquetTemplateConfig(TemplateConfig):
-    parquet_partition_by: list[str] | None = None
-    """Columns whose values name Hive folders, such as satellite=SNPP."""
-    parquet_row_group_size: int | None = None
-    """The most rows in a row group."""
-    parquet_append: bool = False
-    """Add new files' rows to a finished dataset."""
-
-    def __post_init__(self) -> None:
-        if self.parquet_row_group_size is not None and self.parquet_row_group_size < 1:
-            raise ValueError(f"The option parquet_row_group_size must be 1 or more, not {self.parquet_row_group_size}.")
-        for name in self.partition_columns:
-            # pyarrow passes over folders that begin with a dot or an underscore.
-            if name[:1] in "._" or set(name) & set("/\\=%?"):
-                raise ValueError(f"parquet_partition_by: readers would not find {name!r} in a folder's name.")
-
-    @property
-    def partition_columns(self) -> list[str]:
-        return list(dict.fromkeys(self.parquet_partition_by or ()))
-
-
-@dataclass
 class TablePart:
     """A table that knows its files, so that the schema rules and their messages hold file by file."""
 
@@ -56,13 +35,11 @@ class TablePart:
     """The columns whose type was inferred, as they were typed. One is stored so if no other type fits all files."""
 
 
-class GenericParquetIngestor(Template):
+class GenericParquetIngestor(Template, TableSettings):
     template_config_class: ClassVar[type[TemplateConfig] | None] = ParquetTemplateConfig
     requires_fresh_target = True
     fresh_target_format_label = "Parquet"
     _format_class = ParquetFormat
-    _settled_schemas: Mapping[str, str] = {}
-    """By group, while commit has a batch read again."""
 
     @abstractmethod
     def build_dataset(
@@ -83,11 +60,6 @@ class GenericParquetIngestor(Template):
         table = _table(dataset)
         Path(output_path).write_bytes(Encoding(self._settings.parquet_row_group_size).encode(table))
         return len(table)
-
-    @property
-    def _settings(self) -> ParquetTemplateConfig:
-        config = self.template_config
-        return config if isinstance(config, ParquetTemplateConfig) else ParquetTemplateConfig()
 
     def _stage_batch(self, batch: PipelineBatch, ctx: PluginContext, staging: BatchStaging) -> Mapping[str, Any]:
         for group in dict.fromkeys(self.get_batch_groups(batch.items, ctx) or ["default"]):

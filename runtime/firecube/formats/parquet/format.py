@@ -2,18 +2,16 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 from firecube.engine.format import Format, StagedBatch, Target
 from firecube.engine.records import Draft, Item, Move, PlannedBatch
 from firecube.engine.staging import Staging
 from firecube.errors import IngestorError, ResumeConflictError
 from firecube.formats.parquet.records import Rewrite, StagedPart, named
+from firecube.formats.parquet.settings import TableSettings
 from firecube.plugin.writer import CONTROL_FOLDER
 from firecube.storage.store import Store
-
-if TYPE_CHECKING:
-    from firecube.templates.parquet import GenericParquetIngestor
 
 _REFERENCE_RUNS = f"{CONTROL_FOLDER}/runs"
 _NOT_DATA = {CONTROL_FOLDER, "lost+found", ".DS_Store"}
@@ -22,12 +20,15 @@ _NOT_DATA = {CONTROL_FOLDER, "lost+found", ".DS_Store"}
 class ParquetFormat(Format):
     name = "parquet"
     unique_batch_ids = True
-    plugin: "GenericParquetIngestor"
+
+    @property
+    def _template(self) -> TableSettings:
+        return cast(TableSettings, self.plugin)
 
     def check_target(self, target: Target) -> None:
         root = target.store.root
         if target.head.format == self.name:
-            if not self.plugin._settings.parquet_append:
+            if not self._template._settings.parquet_append:
                 raise ResumeConflictError(
                     f"The Parquet target {root} holds a finished run, and resume_existing and force_reingest cannot "
                     "tell which rows to keep. Use a new, empty target, or add new files with parquet_append=true."
@@ -69,12 +70,12 @@ class ParquetFormat(Format):
     def draft(self, target: Target, batches: Sequence[StagedBatch], staging: Staging) -> Draft:
         from firecube.formats.parquet.commit import DatasetCommit
 
-        return DatasetCommit(target, staging, self.plugin._settings.partition_columns).draft(batches)
+        return DatasetCommit(target, staging, self._template._settings.partition_columns).draft(batches)
 
     def assemble(self, tasks: Sequence[Any], staging: Staging) -> list[Move]:
         from firecube.formats.parquet.commit import rewrite
 
-        size = self.plugin._settings.parquet_row_group_size
+        size = self._template._settings.parquet_row_group_size
         return [
             rewrite(task, part, staging, size)
             for task in map(Rewrite.model_validate, tasks)
@@ -82,12 +83,12 @@ class ParquetFormat(Format):
         ]
 
     def _restaged(self, task: Rewrite) -> list[StagedPart]:
-        self.plugin._settled_schemas = task.schemas
+        self._template._settled_schemas = task.schemas
         try:
             batch = PlannedBatch(key=task.batch_key, index=task.batch_index, items=task.items, positions=[])
             parts = list(map(StagedPart.model_validate, self.restage(batch).parts))
         finally:
-            self.plugin._settled_schemas = {}
+            self._template._settled_schemas = {}
         if [(part.key, part.rows) for part in parts] != [(part.key, part.rows) for part in task.parts]:
             raise IngestorError(
                 f"The plugin gave other parts or rows when it read {named([item.name for item in task.items])} "

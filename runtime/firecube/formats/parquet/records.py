@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from firecube.engine.ledger import Ledger
-from firecube.engine.records import Blob, Entry, Item, Part
+from firecube.engine.records import Blob, Entry, Item, Part, batch_name
 from firecube.errors import ManifestError
 
 
@@ -72,6 +72,4 @@ def published_parts(ledger: Ledger) -> Iterator[PublishedPart]:
 
 
 def named(files: Sequence[str]) -> str:
-    if len(files) > 1:
-        return f"the batch of {files[0]} to {files[-1].rpartition('/')[2]}"
-    return files[0] if files else "the plugin's table"
+    return batch_name(files) if files else "the plugin's table"

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from firecube.engine.records import Part, Receipt
 from firecube.errors import ManifestError, SchemaDriftError
 from firecube.formats.parquet.types import InexactError, cast_exactly, common_type, is_text
-from firecube.formats.zarr.units import same_unit
+from firecube.formats.units import same_unit
 
 _EXACT_IN_FLOAT = 2**53
 

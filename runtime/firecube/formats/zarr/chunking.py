@@ -109,10 +109,9 @@ def _checked_by_zarr(
     dtype: np.dtype[Any], asked: list[dict[str, Any]], serializer: dict[str, Any], rank: int
 ) -> list[Any]:
     """zarr fills in the settings that were left out, such as Blosc's type size."""
+    import zarr
     from zarr.abc.codec import ArrayArrayCodec, ArrayBytesCodec, BytesBytesCodec
     from zarr.registry import get_codec_class
-
-    import zarr
 
     with warnings.catch_warnings(action="ignore"):  # that Zarr v3 has yet to specify a type or a codec
         built = [get_codec_class(each["name"]).from_dict({"configuration": {}} | each) for each in asked]

@@ -53,7 +53,14 @@ class CubeGroup:
         present = self.arrays[STATE].read(self.target) == PRESENT if self.is_appended else times != NAT
         return times, counting, present
 
-    def show(self, row: int) -> str:
+    @property
+    def _filled_rows(self) -> Array:
+        """In order of time, which a directly written cube's slots need not be."""
+        times, _, present = self._axis
+        rows = np.flatnonzero(present)
+        return rows[np.argsort(times[rows], kind="stable")]
+
+    def show(self, row: int | np.integer[Any]) -> str:
         times, counting, _ = self._axis
         return clock.show(times[row], counting) if row < len(times) else f"slot {row}"
 
@@ -70,9 +77,7 @@ class CubeGroup:
             for name, array in self.arrays.items()
             if name != STATE
         }
-        times, counting, present = self._axis
-        rows = np.flatnonzero(present)
-        rows = rows[np.argsort(times[rows], kind="stable")]
+        (times, counting, _), rows = self._axis, self._filled_rows
         steps = np.diff(times[rows])
         gaps = np.flatnonzero(steps > _GAP * np.quantile(steps, 0.5, method="lower")) if len(steps) else steps
         return {
@@ -98,9 +103,7 @@ class CubeGroup:
 
     def rows_at(self, moment: str) -> Array:
         """The rows whose ISO 8601 time starts with `moment`."""
-        times, _, present = self._axis
-        rows = np.flatnonzero(present)
-        rows = rows[np.argsort(times[rows], kind="stable")]
+        rows = self._filled_rows
         first = bisect.bisect_left(rows, moment, key=self.show)
         return rows[first : bisect.bisect_right(rows, moment, key=lambda row: self.show(row)[: len(moment)])]
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from firecube.engine.records import Part
 from firecube.errors import SchemaDriftError
+from firecube.formats.units import same_unit
 from firecube.formats.zarr.chunking import Chunking
 from firecube.formats.zarr.clock import EITHER_GREGORIAN, MICROSECONDS, NAT, PROLEPTIC, Clock
 from firecube.formats.zarr.layout import (
@@ -24,7 +25,6 @@ from firecube.formats.zarr.layout import (
     float_from_attribute,
     time_first,
 )
-from firecube.formats.zarr.units import same_unit
 
 STATE = "firecube_timestamp_state"
 PRESENT, DELETED = 1, 2

@@ -82,7 +82,8 @@ class Staged(Source):
     @property
     def positions(self) -> Array:
         # ANY_ITEM, being -1, picks the appended entry.
-        return np.take([*self.batch.positions, min(self.batch.positions)], self.items)
+        positions: Array = np.array([*self.batch.positions, min(self.batch.positions)])[self.items]
+        return positions
 
     def files(self, item: int) -> list[str]:
         items = self.batch.receipt.items
