@@ -24,9 +24,9 @@ STATE = "firecube_timestamp_state"
 
 
 def shared(relative):
-    """Real files are not part of the repository. CI has them, and there a skipped test fails the run."""
+    """Real files are not part of the repository. CI must have them."""
     if not (SHARED / relative).exists():
-        pytest.skip(f"needs ../shared/{relative}")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs ../shared/{relative}")
     return SHARED / relative
 
 
