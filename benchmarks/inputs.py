@@ -37,7 +37,13 @@ def netcdf_files(work, count, shape):
                     file.createVariable(name, values.dtype, (name,))[:] = values
                     file[name].units = units
                 sst = file.createVariable(
-                    "sst", "f4", ("time", "lat", "lon"), zlib=True, complevel=1, chunksizes=(1, rows, columns)
+                    "sst",
+                    "f4",
+                    ("time", "lat", "lon"),
+                    fill_value=-999,
+                    zlib=True,
+                    complevel=1,
+                    chunksizes=(1, rows, columns),
                 )
                 sst.units = "K"
                 sst[:] = (field + rng.normal(0, 0.5, shape)).round(2)

@@ -77,7 +77,8 @@ class Staged(Source):
     @property
     def items(self) -> Array:
         """Of each step, the item's place in the receipt."""
-        return np.repeat(*np.transpose(self.segment.sources))
+        items, counts = np.transpose(self.segment.sources)
+        return np.asarray(items).repeat(counts)
 
     @property
     def positions(self) -> Array:
