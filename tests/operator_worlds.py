@@ -8,6 +8,7 @@ from firecube.contract.step import Step, StepError, StepReport
 from firecube_operator.objects import Key
 from firecube_operator.runs.decide import decide
 from firecube_operator.runs.world import Exit, Job, Pod, Run, Stage, World
+from firecube_operator.schedules.world import Schedule
 from firecube_operator.settings import IngestorDefaults
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -55,3 +56,17 @@ def judged(run, jobs=(), pods=(), *, now=10, holds_claim=True, **fields):
 def after(run, decision, **spec):
     """The run once the decision's status is written, and its spec perhaps edited."""
     return replace(run, status=decision.status, spec=run.spec.model_copy(update=spec))
+
+
+def ended(run, seconds, *, error=None, **report):
+    """The run once its only Job has finished with that report."""
+    job = a_job(run, a_stage(), finished=seconds, failure=error and "failed")
+    pod = a_pod(job, code=65 if error else 0, report=a_report(error=error, **report))
+    return after(run, judged(run, [job], [pod], now=seconds))
+
+
+def a_schedule(status=None, **spec):
+    template = {"spec": {"plugin": "netcdf", "target": {"uri": "s3://cubes/sst.zarr"}}}
+    metadata = {"namespace": "team", "name": "sst", "uid": "u", "generation": 1, "creationTimestamp": START.isoformat()}
+    spec = {"schedule": "@hourly", "runTemplate": template, **spec}
+    return Schedule.of({"metadata": metadata, "spec": spec, "status": status.model_dump(mode="json") if status else {}})

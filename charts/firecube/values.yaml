@@ -41,3 +41,24 @@ userRoles:
   create: true
   # Add them to the built-in view, edit and admin roles.
   aggregate: true
+
+# This and prometheusRule need the Prometheus operator's CRDs. `labels` are those that your Prometheus selects by.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Where people can read docs/monitoring.md.
+  runbookUrl: docs/monitoring.md
+  # Changes by alert, such as `FirecubeRunStalled: {for: 6h, labels: {severity: critical}}` or `{disabled: true}`.
+  alerts: {}
+
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: true
+  labels: {grafana_dashboard: "1"}
+  # The release's if empty.
+  namespace: ""

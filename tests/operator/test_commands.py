@@ -1,0 +1,158 @@
+"""What the cluster commands do without a cluster."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from firecube.cli.main import cli, kubectl
+from firecube.contract.step import Counts, Failure, Reason, Step
+from firecube_operator.cli import logs, view
+from operator_worlds import a_job, a_pod, a_run, a_stage, after, at, ended, judged
+from support import assert_cube_equals, concatenated, firecube, invoke, write_days
+
+ON_S3 = ["-i", "s3://raw/sst/", "-t", "s3://cubes/SST_2024.zarr"]
+ON_VOLUME = ["-t", "pvc://data/a.zarr"]
+
+
+def printed(*flags):
+    result = invoke("submit", "netcdf", *flags, "--dry-run")
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def test_a_printed_manifest_does_what_the_flags_of_ingest_say(tmp_path):
+    write_days(tmp_path / "raw", range(4))
+    flags = ["-i", "pvc://data/raw", *ON_VOLUME, "--input-filters", '["!day03.nc"]', "-n", "sst", "-w", "direct"]
+    flags += ["--output-format", "zarr", "--storage-type", "local", "--storage-driver", "fsspec"]
+    flags += ["--option", "pipeline_batch_size=2", "--option", "pipeline_workers=1"]
+    (tmp_path / "run.yaml").write_text(printed(*flags))
+
+    result = json.loads(firecube("run", tmp_path / "run.yaml", "--volume", f"data={tmp_path}").stdout)
+
+    assert (result["product"], result["counts"]["batches_done"]) == ("sst", 2)
+    assert_cube_equals(tmp_path / "a.zarr", concatenated(tmp_path / "raw", "day0[012].nc"))
+    (tmp_path / "run.yaml").write_text(printed(*ON_VOLUME, "--output-format", "parquet"))
+    assert "not parquet" in invoke("run", tmp_path / "run.yaml", "--volume", f"data={tmp_path}").stderr
+
+
+def test_settings_of_this_machine_travel_but_its_credentials_do_not(tmp_path, monkeypatch):
+    config = tmp_path / "config.toml"
+    config.write_text("""
+        [storage]
+        endpoint_url = "https://s3.example.test"
+        access_key = "AKIA-private"
+        secret_key = "very-private"
+        [plugins.netcdf]
+        default_product_name = "sst"
+        pipeline_batch_size = 5
+        on_error = "fail"
+        input_filters = ["*.nc4"]
+    """)
+    monkeypatch.setenv("FIRECUBE_CONFIG", str(config))
+    monkeypatch.setenv("AWS_REGION", "eu-1")
+    flags = ["--target-secret", "cubes", "--storage-anonymous", "--option", "on_error=skip", "--in-memory"]
+    service = {"endpoint": "https://s3.example.test", "region": "eu-1"}
+
+    assert yaml.safe_load(printed(*ON_S3, *flags, "--parallelism", 8, "--namespace", "eo")) == {
+        "apiVersion": "firecube.dev/v1alpha1",
+        "kind": "IngestRun",
+        "metadata": {"name": "sst-2024", "namespace": "eo"},
+        "spec": {
+            "plugin": "netcdf",
+            "source": {"uri": "s3://raw/sst/", **service, "anonymous": True, "filters": ["*.nc4"]},
+            "target": {"uri": "s3://cubes/SST_2024.zarr", **service, "secretRef": {"name": "cubes"}},
+            "productName": "sst",
+            "options": {"pipeline_batch_size": 5, "on_error": "skip"},
+            "inMemory": True,
+            "parallelism": 8,
+        },
+    }
+
+
+@pytest.mark.parametrize(
+    ("flags", "explanation"),
+    [
+        (["-i", "./raw", *ON_VOLUME], "--input-data is not a place that pods can reach"),
+        (["-t", "file:///cube.zarr"], "--target is not a place"),
+        ([], "Missing option '-t'"),
+        (ON_S3, "Pods cannot reach the endpoint http://127.0.0.1:9"),
+        (["-t", "s3://key:hunter2@bucket/a"], "must not hold credentials"),
+        ([*ON_S3, "--endpoint", "https://key:hunter2@s3.test"], "must not hold credentials"),
+        ([*ON_VOLUME, "--option", "x_api_token=hunter2"], "x_api_token looks like a secret"),
+        ([*ON_VOLUME, "--option", "x_db=postgres://me:hunter2@db/x"], "x_db looks like a secret"),
+        ([*ON_VOLUME, "--option", 'x_login={"password": "hunter2"}'], "x_login looks like a secret"),
+        ([*ON_VOLUME, "--target-secret", "s"], "takes no Secret"),
+        ([*ON_VOLUME, "--endpoint", "https://s3.test"], "applies to s3:// only"),
+        ([*ON_VOLUME, "--input-filters", "*.nc"], "need --input-data"),
+        ([*ON_VOLUME, "--storage-type", "s3"], "does not fit"),
+        ([*ON_VOLUME, "--image", "two words"], "spec.image cannot be used"),
+        ([*ON_VOLUME, "--watch"], "nothing that could be watched"),
+    ],
+)
+def test_what_cannot_work_on_a_cluster_is_refused(flags, explanation):
+    result = invoke("submit", "netcdf", *flags, "--dry-run")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert explanation in result.stderr
+    assert "hunter2" not in result.stderr
+
+
+def test_under_kubectl_a_bare_n_is_refused_as_ambiguous():
+    result = CliRunner().invoke(kubectl, ["submit", "netcdf", *ON_VOLUME, "-n", "eo", "--dry-run"])
+    assert (result.exit_code, "--namespace or --product-name" in result.stderr) == (2, True)
+
+
+def test_without_the_extra_a_command_says_so_in_one_line():
+    script = "import sys; sys.modules['kubernetes'] = None; from firecube.cli.main import cli; cli()"
+    done = subprocess.run([sys.executable, "-c", script, "status", "a"], capture_output=True, text=True)
+    (line,) = done.stderr.splitlines()
+    assert (done.returncode, "pip install '.[operator]'" in line) == (2, True)
+    assert {"submit", "status", "logs", "retry"} <= set(cli.list_commands(None))
+
+
+@pytest.mark.parametrize(
+    ("content", "explanation"),
+    [
+        ("", "Cannot use the kubeconfig"),
+        ("contexts: [", "Cannot use the kubeconfig"),
+        (
+            """{current-context: a, contexts: [{name: a, context: {cluster: a}}],
+                clusters: [{name: a, cluster: {server: "http://127.0.0.1:9"}}]}""",
+            "The cluster cannot be reached",
+        ),
+    ],
+)
+def test_a_cluster_that_cannot_be_reached_is_not_a_failed_run(tmp_path, content, explanation):
+    (tmp_path / "config").write_text(content)
+    result = invoke("status", "a", "--kubeconfig", tmp_path / "config")
+    assert (result.exit_code, explanation in result.stderr) == (2, True), result.stderr
+
+
+def test_rate_and_time_left_leave_out_the_batches_that_were_kept():
+    run = a_run()
+    counts = Counts(batches_total=100, batches_done=70, batches_kept=40, items_done=700, bytes_read=120_000_000)
+    job = a_job(run, a_stage(Step.PROCESS, counts=counts), parallelism=4)
+
+    assert view.details(after(run, judged(run, [job], [a_pod(job)])), at(120))[1:] == [
+        "[################--------] 70/100 batches (40 kept from before), 700 items, 120.0 MB read",
+        "2 min 0 s so far, 1.0 MB/s, 15.0 batches/min, about 2 min 0 s left",
+    ]
+
+
+def test_failures_are_named_and_cannot_steer_the_terminal():
+    failures = [Failure(file="\x1b[2J[red].nc", cause="cut short")]
+    run = ended(a_run(), 5, error=(Reason.BAD_DATA, "bad"), failures=failures, counts=Counts(items_failed=3))
+    assert {r"Failed: \x1b[2J[red].nc: cut short", "... and 2 more"} <= set(view.details(run, at(9)))
+
+    retried = replace(run, spec=run.spec.model_copy(update={"attempt": 2}))
+    assert (view.headline(retried), len(view.details(retried, at(9)))) == ("run: Pending, attempt 2", 1)
+
+
+def test_log_records_become_text_and_other_lines_stay():
+    record = {"asctime": "10:00", "level": "ERROR", "message": "no", "exc_info": "Trace"}
+    lines = [json.dumps(record), "plain", "[1]", '{"a": 1}']
+    assert list(map(logs.readable, lines)) == ["10:00 ERROR no\nTrace", *lines[1:]]
