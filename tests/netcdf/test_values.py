@@ -196,3 +196,21 @@ def test_a_part_kept_past_its_file_never_reads_another(source, tmp_path, monkeyp
     monkeypatch.setattr(granules, "SMALL_BYTES", 0)
     with pytest.raises(ConfigurationError, match="before the next"):
         ingest(Hoarder, write_days(source, [0, 1]), tmp_path / "cube")
+
+
+@pytest.mark.parametrize("kind", ["i2", "u4", "i8", "f4", "f8"])
+@pytest.mark.parametrize(
+    ("units", "values"),
+    [
+        ("hours since 1900-01-01 06:30:00 +02:00", [0, 32000]),
+        ("milliseconds since 2024-02-28 23:59:59.5", [1, 500, 501]),
+        ("days since 2200-01-01", [0, 22745]),  # the last day that nanoseconds count
+        ("days since 2200-01-01", [0, 22747]),
+        ("days since 1600-01-01", [30000, 32000]),
+    ],
+)
+def test_whole_numbers_of_time_decode_as_in_xarray(source, cube_of, kind, units, values):
+    time = ("time", np.array(values, kind), {"units": units})
+    write_files(source, a=xr.Dataset({"n": ("time", values)}, coords={"time": time}))
+    expected = xr.load_dataset(source / "a.nc").time.dt.strftime("%Y-%m-%d %H:%M:%S.%f")
+    assert cube_of(source).time.dt.strftime("%Y-%m-%d %H:%M:%S.%f").values.tolist() == expected.values.tolist()

@@ -4,6 +4,7 @@ Files are read with netCDF4 and only decoded by xarray, because opening them thr
 as much. Each file is decoded alone: how xarray rounds and types a date depends on the other dates in its array.
 """
 
+import functools
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -27,6 +28,7 @@ type Variable = xr.Variable[Any, Any]
 
 _VALID = ("valid_range", "valid_min", "valid_max")
 _OF_ONE_FILE = ("actual_range", "_ChunkSizes", "least_significant_digit")
+_NANOSECOND_LIMIT = 9 * 10**18
 _DECODING_ERRORS = (ValueError, TypeError, OverflowError, LookupError, AttributeError)
 
 
@@ -123,14 +125,32 @@ class _DatesAtOnce(xr.coders.CFDatetimeCoder):
         if not isinstance(units := variable.attrs.get("units"), str) or "since" not in units:
             return variable
         attrs = {key: value for key, value in variable.attrs.items() if key not in ("units", "calendar")}
-        values = variable.values
-        dates = (
-            decode_cf_datetime(values, units, variable.attrs.get("calendar"))
-            if values.size
-            else values.astype("M8[ns]")
-        )
+        dates = _dates(variable.values, units, variable.attrs.get("calendar"))
         # Without fastpath, dates take a trip through pandas that costs more than decoding them.
-        return xr.Variable(variable.dims, np.asarray(dates), attrs, variable.encoding | {"units": units}, fastpath=True)
+        return xr.Variable(variable.dims, dates, attrs, variable.encoding | {"units": units}, fastpath=True)
+
+
+def _dates(values: NDArray[Any], units: str, calendar: Any) -> NDArray[Any]:
+    """Whole numbers need no rounding, so xarray's reading of 0 and 1 settles them all."""
+    if not values.size:
+        return values.astype("M8[ns]")
+    whole = values.dtype.kind in "iu" or (values.dtype.kind == "f" and (values % 1 == 0).all())
+    if whole and isinstance(calendar, str | None) and (ticks := _epoch_and_step(units, calendar)):
+        epoch, step = ticks
+        ends = [int(values.min()) * step, int(values.max()) * step]
+        if all(abs(end) < _NANOSECOND_LIMIT and abs(epoch + end) < _NANOSECOND_LIMIT for end in ends):
+            return np.asarray(values.astype(np.int64) * step + epoch).view("M8[ns]")
+    return np.asarray(decode_cf_datetime(values, units, calendar))
+
+
+@functools.lru_cache(16)
+def _epoch_and_step(units: str, calendar: str | None) -> tuple[int, int] | None:
+    """In nanoseconds, or None where xarray needs cftime."""
+    dates = decode_cf_datetime(np.arange(2), units, calendar)
+    if dates.dtype != "M8[ns]":
+        return None
+    epoch, following = dates.view(np.int64).tolist()
+    return epoch, following - epoch
 
 
 def _decoded(raw: Mapping[str, Variable], stays: set[str], drop: Iterable[str] = ()) -> dict[str, Variable]:
