@@ -226,3 +226,18 @@ def test_an_array_deleted_by_hand_is_refused_with_the_way_out(tmp_path):
     shutil.rmtree(target / "default/sst")
     with pytest.raises(FirecubeError, match=r"has lost the array sst\. Delete the group's folder"):
         ingest(Merging, source, target)
+
+
+@pytest.mark.parametrize("runs", [[["a", "a/sst"]], [["a"], ["a/sst"]], [["a/sst"], ["a"]]])
+def test_a_group_and_an_array_never_take_each_others_place(tmp_path, runs):
+    class Grouped(FileByFile):
+        def get_batch_groups(self, items, ctx):
+            return ctx.option("x_groups")
+
+    source, cube = save(tmp_path / "source", a=granule(0)), tmp_path / "cube"
+    for groups in runs[:-1]:
+        ingest(Grouped, source, cube, x_groups=groups)
+    before = snapshot(cube)
+    with pytest.raises(FirecubeError, match="a/sst cannot be both a group and an array"):
+        ingest(Grouped, source, cube, x_groups=runs[-1])
+    assert snapshot(cube) == before

@@ -91,7 +91,13 @@ class Hierarchy:
         self.set(path, {"zarr_format": 3, "node_type": "group", "attributes": attributes})
 
     def set(self, path: str, document: Document) -> None:
-        if canonical(document) == canonical(self.node(path)) and self.node(""):
+        known = self.node(path)
+        if known and known["node_type"] != document["node_type"]:
+            raise ConfigurationError(
+                f"{join(self.store.root, path)} cannot be both a group and an array. Nothing was published. "
+                "Rename one of them, or choose another target."
+            )
+        if canonical(document) == canonical(known) and self.node(""):
             return
         self._documents[path] = document
         self._changed.add(path)
