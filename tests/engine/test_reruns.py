@@ -165,3 +165,16 @@ def test_a_cube_whose_records_are_lost_is_compared_and_continued(run):
     save(run.source, e=granule(4))
     assert run() == ["ab", "cd", "e"]
     assert_cube_equals(run.target, granule(0, 5))
+
+
+def test_options_whose_values_were_replaced_are_not_passed_over(tmp_path):
+    class Shifting(FileByFile):
+        def build_dataset(self, group, items, ctx):
+            return granule(0, offset=ctx.option("x_offset", 0))
+
+    source, cube = save(tmp_path / "source", a=None), tmp_path / "cube"
+    ingest(Shifting, source, cube)
+    ingest(Shifting, source, cube, x_offset=5, force_reingest=True)
+    assert ingest(Shifting, source, cube, x_offset=5)["commit"] is None
+    with pytest.raises(FirecubeError, match=r"different values \(sst: 5.0 and 0.0\)"):
+        ingest(Shifting, source, cube)

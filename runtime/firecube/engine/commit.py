@@ -193,6 +193,8 @@ def _commit(session: Session, target: Target, tally: Tally, fan_out: FanOut) -> 
         for outputs in [json.dumps(receipt.outputs)]
         for item in receipt.items
     ]
+    if session.engine.force_reingest and not session.run.self_writing:
+        items += _overwritten(target, items)
     leftovers = Leftovers(session.store)
     moves = itertools.chain(draft.moves, *draft.metadata)
     if _lost_batches(tally, leftovers) or not all(leftovers.holds(each.source, each.size) for each in moves):
@@ -203,6 +205,18 @@ def _commit(session: Session, target: Target, tally: Tally, fan_out: FanOut) -> 
     if not publish(target, head, draft, discard, items=items, request=session.request, outcome=outcome, slices=slices):
         raise _StartOver("another writer committed first")
     return Outcome(report=tally.report(Step.COMMIT, next=Step.MOVE, slices=slices)) if slices else outcome
+
+
+def _overwritten(target: Target, forced: list[PublishedItem]) -> list[PublishedItem]:
+    """What the same items gave under other options may be gone, so those rows lose their version."""
+    own = {item.identity: item for item in forced}
+    rows = {(row.scope, row.identity): row for row in target.ledger.items(list(own))}
+    return [
+        row._replace(version="")
+        for row in rows.values()
+        if row.scope != own[row.identity].scope
+        and not set(json.loads(row.outputs)).isdisjoint(json.loads(own[row.identity].outputs))
+    ]
 
 
 def _assembled(session: Session, plan: Plan, draft: Draft) -> list[Move]:
