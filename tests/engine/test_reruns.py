@@ -178,3 +178,13 @@ def test_options_whose_values_were_replaced_are_not_passed_over(tmp_path):
     assert ingest(Shifting, source, cube, x_offset=5)["commit"] is None
     with pytest.raises(FirecubeError, match=r"different values \(sst: 5.0 and 0.0\)"):
         ingest(Shifting, source, cube)
+
+
+def test_a_batch_staged_without_its_bad_file_is_not_published_unless_skipping_is_asked_for(run):
+    (run.source / "d.pkl").write_text("<html>")
+    save(run.source, b=granule(0, offset=1))
+    with pytest.raises(FirecubeError, match="different values"):
+        run(on_error="skip")
+    with pytest.raises(FirecubeError, match=r"d\.pkl: UnpicklingError"):
+        run(on_duplicate="first")
+    assert snapshot(run.target) == {}

@@ -35,6 +35,9 @@ def stage(session: Session, plan_id: str, batch: PlannedBatch, skipped: Mapping[
     if (plan := session.load_plan(plan_id)) is None:
         return None
     receipt = Receipt.load(session.store, plan.receipt_key(batch))
+    if receipt and receipt.skipped and session.engine.on_error != "skip":
+        session.store.delete([plan.receipt_key(batch)])  # An earlier run left items out, which this one may not.
+        receipt = None
     if receipt is None:
         receipt = _attempt(session, plan, batch, [i for i in range(len(batch.items)) if i not in skipped])
         receipt.skipped = [(batch.items[index], cause) for index, cause in skipped.items()]
