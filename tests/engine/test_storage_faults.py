@@ -181,3 +181,21 @@ def test_a_source_that_changes_during_the_run_is_named(tmp_path, source, request
     assert snapshot(tmp_path / "cube") == {}
     ingest(FileByFile, uri, tmp_path / "cube")
     assert_cube_equals(tmp_path / "cube", granule(0, 3))
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "name", "message"),
+    [
+        ("default", "sst", "the file .*cube/default is in the way"),
+        ("default/lat/c/0/notes", "sst", "a folder of that name is in the way"),
+        ("notes", "é" * 128, "over 255 bytes"),
+    ],
+)
+def test_a_commit_that_could_not_be_finished_is_not_begun(tmp_path, obstacle, name, message):
+    path = tmp_path / "cube" / obstacle
+    path.parent.mkdir(parents=True)
+    path.write_text("mine")
+    with pytest.raises(FirecubeError, match=message):
+        ingest(FileByFile, save(tmp_path / "source", a=granule(0).rename(sst=name)), tmp_path / "cube")
+    assert snapshot(tmp_path / "cube") == {obstacle: b"mine"}
+    assert not (tmp_path / "cube/.firecube/journal").exists()

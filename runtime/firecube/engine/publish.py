@@ -66,6 +66,7 @@ def publish(
     store = target.store
     waves = [draft.moves, *draft.metadata]
     moves: list[Move] = [move for wave in waves for move in wave]
+    store.check_destinations(move.destination for move in moves)
     head.tables = target.ledger.extended(head.run_id, items, moves, draft)
     current = {key for table in head.tables.values() for key, _ in table.files}
     receipts, folders = discard

@@ -11,9 +11,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from firecube.errors import StorageAccessError, StorageError
+from firecube.errors import ConfigurationError, StorageAccessError, StorageError
 from firecube.storage.store import Stat, Store, checked
 
+_MAX_NAME_BYTES = 255
 _REFUSALS = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EXDEV}
 
 
@@ -132,6 +133,21 @@ class LocalStore(Store):
                 os.stat(old)
                 os.makedirs(os.path.dirname(new), exist_ok=True)
                 os.replace(old, new)
+
+    def check_destinations(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            path = self._path(key)
+            if max(map(len, os.fsencode(key).split(b"/"))) > _MAX_NAME_BYTES:
+                raise ConfigurationError(f"{path} has a name of over {_MAX_NAME_BYTES} bytes. Give it a shorter one.")
+            with explained("write", path), suppress(FileNotFoundError):
+                try:
+                    obstacle = "a folder of that name" if stat.S_ISDIR(os.lstat(path).st_mode) else None
+                except NotADirectoryError:
+                    obstacle = f"the file {next(each for each in Path(path).parents if each.exists())}"
+                if obstacle:
+                    raise ConfigurationError(
+                        f"Cannot write {path}: {obstacle} is in the way. Move it, or choose another target."
+                    )
 
     def sync(self, keys: Iterable[str]) -> None:
         changed, new = {key.rpartition("/")[0] for key in keys}, set()

@@ -91,6 +91,9 @@ class Store(ABC):
     def check_create(self, probe_key: str) -> None:  # noqa: B027
         """Refuse a store on which `create` would overwrite."""
 
+    def check_destinations(self, keys: Iterable[str]) -> None:  # noqa: B027
+        """Refuse keys that `move` could never write. A journalled commit cannot be taken back."""
+
     def read_if_present(self, key: str) -> bytes | None:
         try:
             return self.read(key)
