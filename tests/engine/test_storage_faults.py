@@ -199,3 +199,11 @@ def test_a_commit_that_could_not_be_finished_is_not_begun(tmp_path, obstacle, na
         ingest(FileByFile, save(tmp_path / "source", a=granule(0).rename(sst=name)), tmp_path / "cube")
     assert snapshot(tmp_path / "cube") == {obstacle: b"mine"}
     assert not (tmp_path / "cube/.firecube/journal").exists()
+
+
+@pytest.mark.parametrize("folder", ["staging", "plans"])
+def test_a_file_browsers_droppings_among_the_records_stop_no_commit(tmp_path, folder):
+    (tmp_path / "cube/.firecube" / folder).mkdir(parents=True)
+    (tmp_path / "cube/.firecube" / folder / ".DS_Store").write_text("view")
+    ingest(FileByFile, save(tmp_path / "source", a=granule(0)), tmp_path / "cube")
+    assert_cube_equals(tmp_path / "cube", granule(0))

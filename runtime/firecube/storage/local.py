@@ -173,8 +173,11 @@ class LocalStore(Store):
 
     def delete_folders(self, prefixes: Iterable[str]) -> None:
         for path in map(self._path, map(checked, prefixes)):
-            with explained("delete", path):
-                shutil.rmtree(path, onexc=_raise_unless_raced)
+            with explained("delete", path), suppress(FileNotFoundError):
+                if os.path.isfile(path):  # such as a .DS_Store among the folders
+                    os.unlink(path)
+                else:
+                    shutil.rmtree(path, onexc=_raise_unless_raced)
 
 
 def _raise_unless_raced(_function: object, _path: str, error: BaseException) -> None:
