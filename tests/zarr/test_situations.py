@@ -241,3 +241,18 @@ def test_a_group_and_an_array_never_take_each_others_place(tmp_path, runs):
     with pytest.raises(FirecubeError, match="a/sst cannot be both a group and an array"):
         ingest(Grouped, source, cube, x_groups=runs[-1])
     assert snapshot(cube) == before
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate dimension names")
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1]])
+def test_an_averaging_kernel_has_one_dimension_twice(tmp_path, order):
+    kernels = np.arange(24.0).reshape(6, 2, 2)
+    for day in (0, 3):
+        part = granule(day, 3).isel(time=order).assign(kernel=(("time", "level", "level"), kernels[day:][order]))
+        ingest(
+            FileByFile, save(tmp_path / "source", **{f"f{day}": part}), tmp_path / "cube", zarr_chunk_shape={"time": 2}
+        )
+    np.testing.assert_array_equal(open_cube(tmp_path / "cube").kernel.values, kernels)
+    square = granule(6, 2).assign(kernel=(("time", "time"), kernels[0]))
+    with pytest.raises(FirecubeError, match="kernel has the dimension 'time' twice"):
+        ingest(FileByFile, save(tmp_path / "source", square=square), tmp_path / "cube")

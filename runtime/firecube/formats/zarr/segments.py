@@ -145,6 +145,9 @@ class SegmentStager:
             )
         if time_dim not in dataset.variables or dataset.variables[time_dim].dims != (time_dim,):
             raise IngestorError(f"the dimension {time_dim!r} has no coordinate, so its steps have no times.")
+        for name, variable in dataset.variables.items():
+            if variable.dims.count(time_dim) > 1:
+                raise IngestorError(f"the variable {name} has the dimension {time_dim!r} twice. Rename one or drop it.")
         for option, shape in (("chunk", self._chunking.chunk_shape), ("shard", self._chunking.shard_shape)):
             for unknown in sorted(set(shape or ()) - set(dataset.sizes)):
                 raise ConfigurationError(f"zarr_{option}_shape names {unknown!r}, but the dimensions are: {dims}.")
@@ -178,7 +181,9 @@ class SegmentStager:
             attrs["_FillValue"] = float_attribute(fill)
         variable = Variable(
             dims=tuple(map(str, source.dims)),
-            shape=tuple(0 if dim == self._time_dim else size for dim, size in source.sizes.items()),
+            shape=tuple(
+                0 if dim == self._time_dim else size for dim, size in zip(source.dims, source.shape, strict=True)
+            ),
             data_type=data_type,
             attrs=attrs,
             clock=clock,
