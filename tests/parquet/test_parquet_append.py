@@ -1,13 +1,16 @@
+import gzip
 import json
+import shutil
 import subprocess
 import sys
 
+import pyarrow as pa
 import pytest
 
 from firecube.errors import FirecubeError, ResumeConflictError
 from firecube.readers.csv import CsvIngestor
 from support import firecube, ingest, snapshot
-from tables import parts_of, read_dataset, write_texts
+from tables import parts_of, read_dataset, table_plugin, write_texts
 
 
 @pytest.fixture
@@ -93,6 +96,35 @@ def test_append_refuses_what_would_duplicate_or_change_rows(source, target, file
     with pytest.raises(FirecubeError, match=message):
         append(write_texts(source, **files), target, **options)
     assert snapshot(target) == before
+
+
+@pytest.mark.parametrize("move", [shutil.move, lambda old, new: shutil.copytree(old, new, copy_function=shutil.copy)])
+def test_a_moved_source_is_not_appended_twice(source, target, tmp_path, move):
+    move(source, tmp_path / "moved")
+    write_texts(tmp_path / "moved", c="id,v,note\n3,3.5,z\n")
+    with pytest.raises(FirecubeError, match=r"moved/a\.csv are already in the dataset, from \S+in/a\.csv"):
+        append(tmp_path / "moved", target)
+    for name in ("a.csv", "b.csv"):
+        (tmp_path / "moved" / name).unlink()
+    append(tmp_path / "moved", target)
+    assert read_dataset(target)["id"].to_pylist() == [1, 2, 3]
+
+
+def test_a_file_that_was_compressed_is_appended_again_only_on_request(source, target):
+    (source / "old.csv.gz").write_bytes(gzip.compress((source / "b.csv").read_bytes()))
+    with pytest.raises(FirecubeError, match=r"old\.csv\.gz .* from \S+b\.csv.*parquet_allow_repeats"):
+        append(source, target)
+    append(source, target, parquet_allow_repeats=True)
+    assert read_dataset(target)["id"].to_pylist() == [1, 2, 2]
+
+
+def test_moved_files_are_recognised_in_other_batches(source, tmp_path):
+    plugin = table_plugin(
+        {}, build_dataset=lambda self, group, batch, ctx: pa.table({"file": [item[-5] for item in batch.items]})
+    )
+    ingest(plugin, source, tmp_path / "out", pipeline_batch_size=1)
+    with pytest.raises(FirecubeError, match="1 more files"):
+        ingest(plugin, source.rename(tmp_path / "moved"), tmp_path / "out", parquet_append=True)
 
 
 def test_a_first_day_without_rows_does_not_fix_the_types(tmp_path):

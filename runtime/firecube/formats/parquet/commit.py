@@ -16,7 +16,9 @@ from firecube.engine.staging import Staging, read_staged
 from firecube.errors import ConfigurationError, ResumeConflictError
 from firecube.formats.parquet.files import Encoding, opened, stored_schema
 from firecube.formats.parquet.records import Extent, PublishedPart, Rewrite, StagedPart, named, published_parts
+from firecube.formats.parquet.repeats import check_rows_are_new, marks_of
 from firecube.formats.parquet.schema import Shape, check_fits, conform, decode_schema, encode_schema, join
+from firecube.formats.parquet.settings import ParquetTemplateConfig
 from firecube.formats.parquet.types import is_text
 
 DISKS_IGNORE_CASE = sys.platform == "darwin"
@@ -33,10 +35,11 @@ class _Staged(NamedTuple):
 
 
 class DatasetCommit:
-    def __init__(self, target: Target, staging: Staging, partition_by: list[str]) -> None:
+    def __init__(self, target: Target, staging: Staging, settings: ParquetTemplateConfig) -> None:
         self._target = target
         self._staging = staging
-        self._partition_by = partition_by
+        self._settings = settings
+        self._partition_by = settings.partition_columns
         self._draft = Draft()
         self._schemas: dict[str, pa.Schema] = {}
         self._stored_groups: list[str] = []
@@ -54,6 +57,9 @@ class DatasetCommit:
         published = list(published_parts(self._target.ledger))
         present = {key for key, _ in self._target.store.walk("")} if published else set()
         self._check_paths(staged, present)
+        if not self._settings.parquet_allow_repeats:
+            kept = (part for part in published if part.key in present)
+            check_rows_are_new(((each.part, each.receipt) for each in staged), kept)
         self._note_deleted([part for part in published if part.key not in present], batches, staged)
         groups: dict[str, dict[Shape, str]] = defaultdict(dict)
         for each in staged:
@@ -129,7 +135,8 @@ class DatasetCommit:
         unfit = []
         for each, (needs_cast, _) in zip(parts, needs, strict=True):
             part = each.part
-            extent = Extent(group=part.group, rows=part.rows, partition_by=self._partition_by)
+            marks = marks_of(part, each.receipt)
+            extent = Extent(group=part.group, rows=part.rows, partition_by=self._partition_by, marks=marks)
             self._draft.origins.append(Origin(part.key, each.receipt.batch_id, each.files, extent.model_dump_json()))
             if needs_cast or needs_text:
                 unfit.append(part)

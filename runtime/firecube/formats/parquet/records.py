@@ -16,6 +16,8 @@ class Source(NamedTuple):
     rows: int
     items: list[int]
     """Places in the receipt."""
+    mark: str
+    """Of the whole table that they come from."""
 
 
 class StagedPart(Part):
@@ -55,6 +57,8 @@ class Extent(Part):
     group: str
     rows: int
     partition_by: list[str]
+    marks: dict[str, tuple[int, int]]
+    """What its files and their rows would be recognised by under other names."""
 
 
 class PublishedPart(NamedTuple):

@@ -15,6 +15,8 @@ class ParquetTemplateConfig(TemplateConfig):
     """The most rows in a row group."""
     parquet_append: bool = False
     """Add new files' rows to a finished dataset."""
+    parquet_allow_repeats: bool = False
+    """Append a file even if the same rows are stored from another."""
 
     def __post_init__(self) -> None:
         if self.parquet_row_group_size is not None and self.parquet_row_group_size < 1:

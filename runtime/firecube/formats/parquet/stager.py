@@ -11,6 +11,7 @@ from firecube.errors import ConfigurationError, IngestorError
 from firecube.formats.parquet import partitions
 from firecube.formats.parquet.files import Encoding, opened
 from firecube.formats.parquet.records import Source, StagedPart
+from firecube.formats.parquet.repeats import mark_of_rows
 from firecube.formats.parquet.schema import Shape, conform, encode_schema, join
 from firecube.formats.parquet.types import is_text
 from firecube.plugin.writer import CONTROL_FOLDER
@@ -30,6 +31,9 @@ class Piece:
     @property
     def inferred(self) -> set[str]:
         return set() if self.text is None else set(self.text.column_names)
+
+    def source(self) -> Source:
+        return Source(len(self.table), self.items, mark_of_rows(self.table))
 
     def with_text(self, names: set[str]) -> pa.Table:
         if self.text is None or not (names := names & self.inferred):
@@ -92,17 +96,18 @@ class GroupStager:
     def stage(self, pieces: Sequence[Piece], before_writer: Shape | None = None) -> None:
         shape, tables = joined([self._without_partition_columns(piece) for piece in pieces], self.settled)
         shape = _inferred_as(shape, before_writer)
-        folders: dict[str, list[tuple[pa.Table, list[int]]]] = defaultdict(list)
+        folders: dict[str, list[tuple[pa.Table, Source]]] = defaultdict(list)
         for piece, table in zip(pieces, tables, strict=True):
+            source = piece.source()
             if not self.partition_by:
-                folders[""].append((table, piece.items))
+                folders[""].append((table, source))
                 continue
             for folder, rows in partitions.split(piece.table, self.partition_by, piece.origin):
-                folders[folder].append((table.take(rows), piece.items))
+                folders[folder].append((table.take(rows), source._replace(rows=len(rows))))
         above, slash, name = self.key.rpartition("/")
         for folder, runs in sorted(folders.items()):
             data = self._encoded(pa.concat_tables(table for table, _ in runs))
-            sources = [Source(len(table), items) for table, items in runs]
+            sources = [source for _, source in runs]
             self._add(checked_key(f"{above}{slash}{folder}{name}"), data, shape, sources)
 
     def stage_written(self, data: bytes, whole: Piece, shape: Shape | None) -> None:
@@ -114,7 +119,7 @@ class GroupStager:
             replace(self, encoding=Encoding.of(file, limit)).stage([whole], shape)
         else:
             own = _inferred_as(Shape.of(whole.table), shape)
-            self._add(self.key, data, own, [Source(len(whole.table), whole.items)])
+            self._add(self.key, data, own, [whole.source()])
 
     def _without_partition_columns(self, piece: Piece) -> Piece:
         present = [name for name in self.partition_by if name in piece.table.column_names]

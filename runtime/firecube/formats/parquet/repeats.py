@@ -1,0 +1,69 @@
+"""Recognising stored files under new names, since the ledger knows a file only by its URI."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+
+from firecube.engine.records import Item, Receipt
+from firecube.errors import ResumeConflictError
+from firecube.formats.parquet.records import PublishedPart, StagedPart, named
+
+_MARK_DIGITS = 20
+
+
+def mark_of_rows(table: pa.Table) -> str:
+    """Survives copying, renaming and compressing the files, if they make up the same table."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema.remove_metadata()) as writer:
+        writer.write_table(table.unify_dictionaries())
+    return _mark(sink.getvalue())
+
+
+def _mark_of_file(item: Item) -> str | None:
+    """Survives moving the file, however it is batched."""
+    return _mark(f"{item.name.rpartition('/')[2]}\n{item.version}".encode()) if item.version else None
+
+
+def _mark(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:_MARK_DIGITS]
+
+
+def marks_of(part: StagedPart, receipt: Receipt) -> dict[str, tuple[int, int]]:
+    """Each mark, with the places among the part's files of the first and last that it stands for."""
+    places = {index: place for place, index in enumerate(part.item_indexes)}
+    marks = {}
+    for source in part.sources:
+        if source.rows and source.items:
+            marks[source.mark] = places[min(source.items)], places[max(source.items)]
+            for index in source.items:
+                if mark := _mark_of_file(receipt.items[index]):
+                    marks[mark] = places[index], places[index]
+    return marks
+
+
+def check_rows_are_new(staged: Iterable[tuple[StagedPart, Receipt]], published: Iterable[PublishedPart]) -> None:
+    stored = {
+        (part.extent.group, mark): part.files[first : last + 1]
+        for part in published
+        for mark, (first, last) in part.extent.marks.items()
+    }
+    # One group may rightly repeat itself, as a table of stations does.
+    twins: dict[str, list[list[str] | None]] = defaultdict(list)
+    for part, receipt in staged if stored else ():
+        for item, rows_mark in _filled(part, receipt):
+            same_file = stored.get((part.group, _mark_of_file(item) or ""))
+            twins[item.name].append(same_file or stored.get((part.group, rows_mark)))
+    if repeated := [name for name, found in twins.items() if all(found)]:
+        more = f" ({len(repeated) - 1} more files are affected.)" if len(repeated) > 1 else ""
+        raise ResumeConflictError(
+            f"The rows of {repeated[0]} are already in the dataset, from {named(twins[repeated[0]][0] or [])}, so it "
+            "seems to be moved, renamed or copied. Give it its old path, leave it out with an input filter, or ingest "
+            f"all the files into a new target. To store the rows again, set parquet_allow_repeats=true.{more}",
+            files=repeated[:1],
+        )
+
+
+def _filled(part: StagedPart, receipt: Receipt) -> Iterator[tuple[Item, str]]:
+    return ((receipt.items[index], source.mark) for source in part.sources if source.rows for index in source.items)
