@@ -101,3 +101,17 @@ def test_a_cube_that_xarray_wrote_is_continued_in_its_own_units_or_refused(tmp_p
             ingest(FileByFile, save(tmp_path / "source", b=second), target)
     expected = xr.concat([first, second], "time") if fits else first
     xr.testing.assert_equal(open_cube(target, consolidated=False)[["n", "seen"]], expected)
+
+
+@pytest.mark.parametrize("stale", [{"scale_factor": 2.0}, {"add_offset": 1e9}, {"missing_value": -1.0}])
+def test_a_files_packing_left_on_dates_does_not_change_them(cube_of, stale):
+    dataset = at(np.datetime64("2024-01-01T00:00:00.000000001"))
+    dataset.seen.attrs.update(stale)
+    assert texts(cube_of(dataset).seen.values) == ["2024-01-01T00:00:00.000000001"]
+
+
+def test_bounds_that_are_still_numbers_are_refused(cube_of):
+    dataset = at(np.datetime64("2024-01-01")).assign(edges=(("time", "two"), [[0.0, 1.0]]))
+    dataset.time.attrs["bounds"] = "edges"
+    with pytest.raises(FirecubeError, match="its bounds edges are numbers without units"):
+        cube_of(dataset)

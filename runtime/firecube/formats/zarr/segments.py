@@ -41,6 +41,8 @@ ANY_ITEM = -1
 LAYOUTS = TypeAdapter(dict[str, Layout])
 _REFERENCES = ("bounds", "climatology", "grid_mapping", "cell_measures", "formula_terms")
 """xarray moves these from the attributes to the encoding when it decodes all coordinates."""
+_TIME_ENCODING = ("units", "calendar", "_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned")
+"""Left over on times, these describe some file's numbers, and a reader would apply them to ours."""
 
 
 class Segment(Part):
@@ -105,12 +107,13 @@ class SegmentStager:
             for name in dataset.variables
             if name != STATE
         }
+        variables = {name: variable for name, (variable, _) in described.items()}
+        _check_bounds(variables)
         times = self._times(*described[self._time_dim])
         order = None if (times[1:] >= times[:-1]).all() else np.argsort(times, kind="stable")
         if order is not None:
             times, items = times[order], items[order]
 
-        variables = {name: variable for name, (variable, _) in described.items()}
         layouts = {name: self._layout(name, variable) for name, variable in variables.items()}
         schema = Schema(
             time_dim=self._time_dim,
@@ -173,7 +176,7 @@ class SegmentStager:
             except InexactError as error:
                 raise IngestorError(f"the variable {name} holds {error}, which cannot be stored exactly.") from None
             data_type = canonical("int64")
-            attrs = {key: value for key, value in attrs.items() if key not in ("units", "calendar", "_FillValue")}
+            attrs = {key: value for key, value in attrs.items() if key not in _TIME_ENCODING}
         else:
             data, data_type = _text(name, values)
             attrs.pop("_FillValue", None)
@@ -238,6 +241,17 @@ class SegmentStager:
                 write = self._writer.block if start < whole else self._writer.piece
                 for corner, shape in grid(values.shape, cell):
                     yield write(values[region(corner, shape)], layout, (start + corner[0], *corner[1:]))
+
+
+def _check_bounds(variables: Mapping[str, Variable]) -> None:
+    """Readers give bounds their coordinate's units, which for dates are ours and not the file's."""
+    for name, variable in variables.items():
+        for bounds_name in (str(variable.attrs.get(key)) for key in ("bounds", "climatology")):
+            bounds = variables.get(bounds_name)
+            if variable.clock and bounds and not bounds.clock and "units" not in bounds.attrs:
+                raise IngestorError(
+                    f"{name} holds times, but its bounds {bounds_name} are numbers without units. Decode or drop them."
+                )
 
 
 def _text(name: str, values: Array) -> tuple[Array, str]:
