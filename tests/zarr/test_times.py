@@ -115,3 +115,11 @@ def test_bounds_that_are_still_numbers_are_refused(cube_of):
     dataset.time.attrs["bounds"] = "edges"
     with pytest.raises(FirecubeError, match="its bounds edges are numbers without units"):
         cube_of(dataset)
+
+
+def test_decoding_a_plugins_times_leaves_its_large_integers_exact(cube_of):
+    dataset = xr.Dataset(
+        {"id": ("time", [2**60 + 1, -1], {"_FillValue": -1})},
+        coords={"time": ("time", [0, 1], {"units": "days since 2024-01-01"})},
+    )
+    assert cube_of(dataset, mask_and_scale=False).id.values.tolist() == [2**60 + 1, -1]

@@ -157,8 +157,18 @@ class SegmentStager:
         if any(each.dtype.kind in "iuf" and clock_of(each.attrs) for each in dataset.variables.values()):
             import xarray as xr
 
+            # Masking makes floats, which cannot hold every 64-bit integer.
+            bounds = {str(each.attrs.get("bounds")) for each in dataset.variables.values()}
+            masked = {
+                name: False
+                for name, each in dataset.variables.items()
+                if each.dtype in (np.int64, np.uint64)
+                and name not in bounds
+                and not each.attrs.keys() & {"scale_factor", "add_offset"}
+                and not clock_of(each.attrs)
+            }
             # Each file may count from an epoch of its own.
-            return xr.decode_cf(dataset)
+            return xr.decode_cf(dataset, mask_and_scale=masked)
         return dataset
 
     def _describe(self, dataset: "xr.Dataset", name: str, coordinates: str | None) -> tuple[Variable, Any]:
