@@ -256,3 +256,13 @@ def test_an_averaging_kernel_has_one_dimension_twice(tmp_path, order):
     square = granule(6, 2).assign(kernel=(("time", "time"), kernels[0]))
     with pytest.raises(FirecubeError, match="kernel has the dimension 'time' twice"):
         ingest(FileByFile, save(tmp_path / "source", square=square), tmp_path / "cube")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fill", "expected"),
+    [("i2", np.array([-9]), [1, np.nan]), ("f4", np.array([-9.0]), [1, np.nan]), ("i2", np.nan, [1, -9])],
+)
+def test_a_fill_value_as_hdf5_gives_it_or_as_a_cast_leaves_it(tmp_path, dtype, fill, expected):
+    dataset = granule(0, 2).assign(raw=("time", np.array([1, -9], dtype), {"_FillValue": fill}))
+    ingest(FileByFile, save(tmp_path / "source", a=dataset), tmp_path / "cube")
+    np.testing.assert_array_equal(open_cube(tmp_path / "cube").raw, expected)

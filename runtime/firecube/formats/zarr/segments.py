@@ -190,8 +190,8 @@ class SegmentStager:
         else:
             data, data_type = _text(name, values)
             attrs.pop("_FillValue", None)
-        if source.dtype.kind == "f" and (fill := attrs.pop("_FillValue", None)) is not None and not math.isnan(fill):
-            attrs["_FillValue"] = float_attribute(fill)
+        if source.dtype.kind in "iuf" and (fill := attrs.pop("_FillValue", None)) is not None:
+            attrs |= _fill_attribute(name, fill, source.dtype)
         variable = Variable(
             dims=tuple(map(str, source.dims)),
             shape=tuple(
@@ -251,6 +251,16 @@ class SegmentStager:
                 write = self._writer.block if start < whole else self._writer.piece
                 for corner, shape in grid(values.shape, cell):
                     yield write(values[region(corner, shape)], layout, (start + corner[0], *corner[1:]))
+
+
+def _fill_attribute(name: str, fill: Any, dtype: np.dtype[Any]) -> dict[str, Any]:
+    """Nothing if no number of the type can equal it. HDF5 gives attributes as arrays of one."""
+    number = fill[0] if isinstance(fill, list) and len(fill) == 1 else fill
+    if not isinstance(number, int | float):
+        raise IngestorError(f"the variable {name} has the _FillValue {fill!r}, which is not a number.")
+    if dtype.kind == "f":
+        return {} if math.isnan(number) else {"_FillValue": float_attribute(number)}
+    return {"_FillValue": int(number)} if math.isfinite(number) and number == int(number) else {}
 
 
 def _check_bounds(variables: Mapping[str, Variable]) -> None:
