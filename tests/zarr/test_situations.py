@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -266,3 +267,22 @@ def test_a_fill_value_as_hdf5_gives_it_or_as_a_cast_leaves_it(tmp_path, dtype, f
     dataset = granule(0, 2).assign(raw=("time", np.array([1, -9], dtype), {"_FillValue": fill}))
     ingest(FileByFile, save(tmp_path / "source", a=dataset), tmp_path / "cube")
     np.testing.assert_array_equal(open_cube(tmp_path / "cube").raw, expected)
+
+
+def test_a_data_frames_time_zone_and_nullable_columns(tmp_path):
+    columns = {
+        "id": pd.array([2**60 + 1, 2], "Int64"),
+        "count": pd.array([7, None], "Int64"),
+        "name": pd.array(["a", None], "string"),
+        "grade": pd.Categorical([3, 1]),
+    }
+    times = pd.date_range("2024-01-01", periods=2, tz="Europe/Berlin")
+    dataset = xr.Dataset({name: ("time", values) for name, values in columns.items()}, {"time": times})
+    ingest(FileByFile, save(tmp_path / "source", a=dataset), tmp_path / "cube")
+    cube = open_cube(tmp_path / "cube")
+    np.testing.assert_array_equal(cube.time, np.array(["2023-12-31T23", "2024-01-01T23"], "M8[h]"))
+    np.testing.assert_array_equal(cube["count"], [7, np.nan])
+    assert [cube[name].values.tolist() for name in ("id", "name", "grade")] == [[2**60 + 1, 2], ["a", ""], [3, 1]]
+    dataset["id"] = "time", pd.array([2**60 + 1, None], "Int64")
+    with pytest.raises(FirecubeError, match="id has gaps and 1152921504606846977"):
+        ingest(FileByFile, save(tmp_path / "source", a=dataset), tmp_path / "other")

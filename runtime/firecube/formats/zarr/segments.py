@@ -33,6 +33,7 @@ from firecube.formats.zarr.layout import (
     time_first,
 )
 from firecube.formats.zarr.schema import STATE, Schema, Variable
+from firecube.formats.zarr.values import exactly
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -173,7 +174,7 @@ class SegmentStager:
 
     def _describe(self, dataset: "xr.Dataset", name: str, coordinates: str | None) -> tuple[Variable, Any]:
         """The variable, and its data in a storable type. Numbers stay lazy."""
-        source = dataset.variables[name]
+        source = _in_numpy_types(name, dataset.variables[name])
         attrs = {key: source.encoding[key] for key in _REFERENCES if key in source.encoding} | source.attrs
         attrs = plain(attrs) | ({"coordinates": coordinates} if coordinates else {})
         data: Any = source
@@ -251,6 +252,31 @@ class SegmentStager:
                 write = self._writer.block if start < whole else self._writer.piece
                 for corner, shape in grid(values.shape, cell):
                     yield write(values[region(corner, shape)], layout, (start + corner[0], *corner[1:]))
+
+
+def _in_numpy_types(name: str, variable: "xr.Variable") -> "xr.Variable":
+    """A dataset that was made from a data frame may keep pandas' own types. Missing numbers become NaN."""
+    if isinstance(variable.dtype, np.dtype) or variable.ndim != 1:
+        return variable
+    import xarray as xr
+
+    index = variable.to_index()
+    missing, known = index.isna(), index.dropna().to_numpy()
+    if getattr(index.dtype, "tz", None):
+        values = index.tz_convert(None).to_numpy()
+    elif known.dtype.kind not in "biuf":
+        values = np.where(missing, None, index.to_numpy(object))
+    elif missing.any():
+        values = np.full(len(index), np.nan, np.result_type(known, np.float32))
+        try:
+            values[~missing] = exactly(known, values.dtype)
+        except InexactError as error:
+            raise IngestorError(
+                f"the variable {name} has gaps and {error}, which no float holds. Fill the gaps."
+            ) from None
+    else:
+        values = known
+    return xr.Variable(variable.dims, values, variable.attrs, variable.encoding)
 
 
 def _fill_attribute(name: str, fill: Any, dtype: np.dtype[Any]) -> dict[str, Any]:
