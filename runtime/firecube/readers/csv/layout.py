@@ -26,7 +26,8 @@ _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 VALUE = re.compile(r"[-+]?\.?\d[\d.,:/+\- TZe]*|true|false", re.IGNORECASE)
 _BLANK = f"{DELIMITERS} \r\n"
 _NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")
-_NO_VALUE = re.compile(r"|na|n/a|nan|null", re.IGNORECASE)
+_NO_VALUE = re.compile(r"|na|#?n/a|n\.[ad]\.|nan|null|none|[-+]?inf|[-?.]+", re.IGNORECASE)
+_NO_NAME = re.compile(rf"{VALUE.pattern}|-?[\d.,]+ ?%|\d\d?[- ]?[a-z]{{3,9}}[- ]?\d{{4}}[\d :.]*", re.IGNORECASE)
 
 csv.field_size_limit(2**31 - 1)  # One polygon can exceed the default.
 
@@ -161,21 +162,31 @@ def check_header(layout: Layout, table: pa.Table, config: CsvConfig) -> None:
     if config.skip_rows is not None or config.column_names:
         return
     given = set(map(str.strip, layout.names))
-    typed = [
+    names = [name for name in table.column_names if name in given]
+    values = [name for name in names if _NO_NAME.fullmatch(name) and _has_only_values(table[name])]
+    # Only a word above values shows that the line is a header. One above nothing may be a remark.
+    words = [
         name
-        for name in table.column_names
-        if name in given and (table[name].type != pa.string() or table[name].null_count == len(table))
+        for name in names
+        if not (_NO_NAME.fullmatch(name) or _NO_VALUE.fullmatch(name))
+        and _has_only_values(table[name])
+        and table[name].null_count < len(table)
     ]
-    values = [name for name in typed if VALUE.fullmatch(name)]
-    words = [name for name in typed if not (VALUE.fullmatch(name) or _NO_VALUE.fullmatch(name))]
     skip = f"skip_rows={layout.line - 1}"
     if values and (layout.doubtful or not words):
         raise IngestorError(
             f"line {layout.line} should be the header, but {values[0]!r} in it looks like data. Set {skip} if it "
             "is the header, or column_names if there is none. Otherwise the lines above it have too few cells"
         )
-    if layout.doubtful and not (words and len(table)):
+    if layout.doubtful and not words:
         raise IngestorError(
             f"the lines above line {layout.line} could be a title, or rows with too few cells. "
             f"Set {skip} if that line is the header"
         )
+
+
+def _has_only_values(column: pa.ChunkedArray) -> bool:
+    """Codes such as 0034 and times of day are stored as text, but are no words."""
+    if column.type != pa.string():
+        return True
+    return all(cell is None or _NO_NAME.fullmatch(cell.strip()) for cell in column[:_AGREEING_ROWS].to_pylist())
