@@ -108,23 +108,37 @@ class CubeGroup:
         return rows[first : bisect.bisect_right(rows, moment, key=lambda row: self.show(row)[: len(moment)])]
 
     def origins_of(self, wanted: Array) -> Iterator[tuple[PublishedOrigin, Array]]:
+        is_wanted = set(wanted.tolist()).__contains__
         for origin, rows in reversed(self.origins):
-            if len(shared := np.intersect1d(rows, wanted)):
-                yield origin, shared
+            if shared := sorted(filter(is_wanted, set(rows.tolist()))):
+                yield origin, np.array(shared)
+
+    @functools.cached_property
+    def _givers(self) -> tuple[Array, Array] | None:
+        """Sorted rows, and beside each an index into `origins`. None if the times are damaged."""
+        try:
+            given = [rows for _, rows in self.origins]
+        except DamagedDataError:
+            return None
+        rows = np.concatenate([np.empty(0, int), *given])
+        order = np.argsort(rows)
+        return rows[order], np.repeat(np.arange(len(given)), np.array(list(map(len, given)), int))[order]
+
+    @functools.cached_property
+    def _files(self) -> list[list[str]]:
+        """Of every origin that the group has had, oldest first."""
+        return [each.origin.files for each in self.target.ledger.origins() if each.origin.output == self.path]
 
     def files_behind(self, key: str) -> list[str] | None:
         """The source files that restore a block. None if the key is not one of this group's blocks."""
         for name, array in self.arrays.items():
             if key.startswith(f"{array.path}/") and (origin := array.layout.origin(key[len(array.path) + 1 :])):
-                every = [each.origin.files for each in self.target.ledger.origins() if each.origin.output == self.path]
-                if name == self.time_dim:
-                    return sorted({file for files in every for file in files})
+                every = self._files
                 if self.is_appended and self.time_dim not in array.dims:
                     return every[-1] if every else []
-                try:
-                    rows = np.arange(origin[0], origin[0] + array.layout.block[0])
-                    every = [each.origin.files for each, _ in self.origins_of(rows)]
-                except DamagedDataError:  # Without the times, any file may be one of them.
-                    pass
+                if name != self.time_dim and self._givers:  # Without the times, any file may be one of them.
+                    rows, givers = self._givers
+                    first, end = np.searchsorted(rows, [origin[0], origin[0] + array.layout.block[0]])
+                    every = [self.origins[index][0].origin.files for index in np.unique(givers[first:end])]
                 return sorted({file for files in every for file in files})
         return None
