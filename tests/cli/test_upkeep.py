@@ -160,3 +160,9 @@ def test_a_runs_steps_can_be_taken_out_and_come_back(cube, source):
 def test_a_misspelt_target_is_not_created(tmp_path, command):
     assert "There is nothing at" in invoke(command, tmp_path / "cub").stderr
     assert not (tmp_path / "cub").exists()
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_name(source, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ingest(FileByFile, save(source, a=granule(0)), "~old sst.zarr")
+    assert_cube_equals(tmp_path / "~old sst.zarr", granule(0))

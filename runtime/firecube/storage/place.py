@@ -82,4 +82,4 @@ def local_path(text: str) -> str:
         if path == text[7:]:
             raise ConfigurationError(f"{text} is relative. Write file:///absolute/path, or just the path.")
         text = "/" + path
-    return "/" + os.path.normpath(Path(text).expanduser().absolute()).lstrip("/")
+    return "/" + os.path.normpath(Path(os.path.expanduser(text)).absolute()).lstrip("/")
