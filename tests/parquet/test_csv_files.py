@@ -187,6 +187,8 @@ REFUSALS = {
     "header again": ("a,b\n1,2\na,b\n3,4\n", {}, "line 3 repeats the header"),
     "same name twice": ("a,a\n1,2\n", {}, "'a' 2 times"),
     "units": ("t,v\nUTC,K\n2024-01-01,1\n2024-01-02,2\n", {}, "units or a second header"),
+    "padded preamble": ("Station:,Bern,\nUnit:,mm,\n,,\nd,a,b\n2024-01-01,2,3\n", {}, "'d' looks like the header"),
+    "footnote": ("d,a\n2024-01-01,2\n2024-01-02,3\n,\nSource: DWD,\nCC BY,\n", {}, "'Source: DWD' alone in a row"),
     "total": ("site,v\nA,1\nB,2\nTotal,3\n", {}, "adds up"),
     "two delimiters": ("lat;depth, m\n1;2,5\n", {}, "Set delimiter"),
     "other encoding": (CLEAN.encode("cp1252"), {}, "line 2 is not utf-8"),

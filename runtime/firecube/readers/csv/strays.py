@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from firecube.ingestor.api import IngestorError
-from firecube.readers.csv.cells import all_match, matching
+from firecube.readers.csv.cells import all_match, first_other, matching
 from firecube.readers.csv.columns import MISSING
 from firecube.readers.csv.layout import VALUE
 from firecube.readers.csv.numbers import PATTERNS
@@ -17,6 +17,7 @@ from firecube.readers.csv.options import CsvConfig
 _SAMPLE_ROWS = 32
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _NUMBER = rf" *(?:{'|'.join(PATTERNS.values())}) *"
+_VALUE_OR_GAP = f" *(?i:{VALUE.pattern}|{MISSING}) *"
 
 
 def check_rows(text: dict[str, pa.StringArray], table: pa.Table, config: CsvConfig) -> None:
@@ -33,12 +34,44 @@ def check_rows(text: dict[str, pa.StringArray], table: pa.Table, config: CsvConf
                 "units or a second header. Pass over it with skip_rows, adding column_names if the names are above "
                 "it, or keep it by making the columns text with column_types"
             )
+    _check_preamble(text, words, typed)
+    _check_footer(text, words)
     for name in words:
         if _TOTAL.fullmatch(label := str(text[name][-1]).strip()) and any(map(_ends_in_its_sum, typed)):
             raise IngestorError(
                 f"its last row, {label!r}, adds up the others. Remove it, or keep it by making {name!r} text with "
                 "column_types"
             )
+
+
+def _check_preamble(text: dict[str, pa.StringArray], words: list[str], typed: list[pa.ChunkedArray]) -> None:
+    """A spreadsheet pads lines such as `Station:,Bern` to the table's width, so the first looks like a header."""
+    if len(words) < 2 or any(values.null_count < len(values) for values in typed):
+        return
+    rows = list(zip(*(cells[:_SAMPLE_ROWS].to_pylist() for cells in text.values()), strict=True))
+    for index, row in enumerate(rows[1:], 1):
+        is_header = None not in row and len(set(row)) == len(row) and not any(map(VALUE.fullmatch, row))
+        if is_header and None in rows[index - 1] and sum(_only_first_is_a_word(text[n][index:]) for n in words) > 1:
+            raise IngestorError(
+                f"the row that begins with {row[0]!r} looks like the header, below other lines. Set skip_rows to "
+                "the number of lines above it, or keep it by making the columns text with column_types"
+            )
+
+
+def _check_footer(text: dict[str, pa.StringArray], words: list[str]) -> None:
+    name, *others = text
+    if name not in words or not others or any(text[other][-1].is_valid for other in others):
+        return
+    end = len(text[name]) - 1
+    while end > max(1, len(text[name]) - _SAMPLE_ROWS) and not any(text[other][end - 1].is_valid for other in others):
+        end -= 1
+    above, below = text[name][:end], text[name][end:]
+    is_filled = any(text[other][end - 1].is_valid for other in others) and above.null_count < end
+    if is_filled and all_match(above, _VALUE_OR_GAP) and not all_match(below, _VALUE_OR_GAP):
+        raise IngestorError(
+            f"it ends with {first_other(below, _VALUE_OR_GAP)[:80]!r} alone in a row, below the values of {name!r}, "
+            "like a footnote. Remove it, or keep it by making that column text with column_types"
+        )
 
 
 def notes(table: pa.Table, config: CsvConfig) -> Iterator[str]:
@@ -60,11 +93,10 @@ def _text_columns(table: pa.Table) -> list[str]:
 
 
 def _only_first_is_a_word(cells: pa.StringArray) -> bool:
-    pattern = f" *(?i:{VALUE.pattern}|{MISSING}) *"
     rest = cells[1:]
-    if all_match(cells[:1], pattern) or rest.null_count == len(rest):
+    if all_match(cells[:1], _VALUE_OR_GAP) or rest.null_count == len(rest):
         return False
-    return all_match(rest, pattern)
+    return all_match(rest, _VALUE_OR_GAP)
 
 
 def _ends_in_its_sum(values: pa.ChunkedArray) -> bool:
