@@ -58,6 +58,8 @@ def find(data: bytes, config: CsvConfig, scratch: Path | None) -> Layout:
         raise IngestorError("it is empty, without even a header" + f" after skip_rows={skipped}" * bool(skipped))
     if re.match(r"\s*<(!doctype|!--|html|head|body|h1|\?xml|error)", lines[first], re.IGNORECASE):
         raise IngestorError("it is an HTML or XML page, not a table. Download it again")
+    if re.match(r'\s*(\[\s*)?\{\s*("|$)|version https://git-lfs', lines[first]):
+        raise IngestorError("it is JSON or a Git LFS pointer, not a table. Download it again")
     try:
         delimiter, width = _evident(lines[first:], config) or _sniffed(lines[first:], config.delimiter, scratch)
         if config.column_names:
@@ -161,6 +163,11 @@ def check_header(layout: Layout, table: pa.Table, config: CsvConfig) -> None:
     """A row of data that is taken for the header would be lost."""
     if config.skip_rows is not None or config.column_names:
         return
+    if not len(table) and table.num_columns == 1 and " " in (sentence := table.column_names[0]):
+        raise IngestorError(
+            f"it holds only {sentence[:80]!r}, perhaps a server's error. Download it again, or set "
+            f"skip_rows={layout.line - 1} if that is a header"
+        )
     given = set(map(str.strip, layout.names))
     names = [name for name in table.column_names if name in given]
     values = [name for name in names if _NO_NAME.fullmatch(name) and _has_only_values(table[name])]
