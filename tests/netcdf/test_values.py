@@ -214,3 +214,13 @@ def test_whole_numbers_of_time_decode_as_in_xarray(source, cube_of, kind, units,
     write_files(source, a=xr.Dataset({"n": ("time", values)}, coords={"time": time}))
     expected = xr.load_dataset(source / "a.nc").time.dt.strftime("%Y-%m-%d %H:%M:%S.%f")
     assert cube_of(source).time.dt.strftime("%Y-%m-%d %H:%M:%S.%f").values.tolist() == expected.values.tolist()
+
+
+def test_masking_never_rounds_a_long_integer(source, cube_of, refusal, any_size):
+    fill = {"_FillValue": np.int64(-(2**63) + 2)}
+    write_raw(source / "a.nc", *days(0), shot=(["time"], np.array([2**60, fill["_FillValue"]]), fill))
+    np.testing.assert_array_equal(cube_of(source).shot, [2**60, np.nan])
+    write_raw(source / "b.nc", *days(1), shot=(["time"], np.array([1, 2**60 + 1]), fill))
+    assert f"b.nc: the variable shot has a fill value, so it is stored as float64, which cannot hold {2**60 + 1}" in (
+        refusal(source)
+    )

@@ -29,6 +29,8 @@ type Variable = xr.Variable[Any, Any]
 _VALID = ("valid_range", "valid_min", "valid_max")
 _OF_ONE_FILE = ("actual_range", "_ChunkSizes", "least_significant_digit")
 _NANOSECOND_LIMIT = 9 * 10**18
+_PACKING = ("scale_factor", "add_offset")
+_EXACT_IN_FLOAT = 2**53
 _DECODING_ERRORS = (ValueError, TypeError, OverflowError, LookupError, AttributeError)
 
 
@@ -49,6 +51,8 @@ def decode(fields: Mapping[str, Field], axis: TimeAxis, *, lazily: bool) -> dict
     for name, variable in decoded.items():
         if "units" in variable.encoding and variable.dtype.kind != "m":
             _check_missing_dates(name, raw[name].values, variable)
+        if raw[name].dtype.kind in "iu" and raw[name].dtype.itemsize == 8 and variable.dtype.kind == "f":
+            _check_masking_is_exact(name, raw[name], variable)
         variable.attrs = _lasting_attributes(variable)
         variable.encoding = {}
     return decoded
@@ -205,10 +209,24 @@ def _check_missing_dates(name: str, raw: NDArray[Any], dates: Variable) -> None:
         )
 
 
+def _check_masking_is_exact(name: str, raw: Variable, masked: Variable) -> None:
+    """A fill value makes floats of integers, and those round long identifiers and wide flags."""
+    if not masked.encoding.keys().isdisjoint(_PACKING):
+        return
+    floats = masked.values
+    large = np.abs(floats) >= _EXACT_IN_FLOAT
+    for exact, rounded in zip(raw.values[large].tolist(), floats[large].tolist(), strict=True):
+        if (exact - int(rounded)) % 2**64:  # _Unsigned may have moved it by that much.
+            raise IngestorError(
+                f"the variable {name} has a fill value, so it is stored as float64, which cannot hold {exact} "
+                f"exactly. Leave it out with drop_variables={name}, or read it with a plugin of your own."
+            )
+
+
 def _lasting_attributes(variable: Variable) -> dict[str, Any]:
     """Those that hold for decoded values, and for other files' values too."""
     encoding = variable.encoding
-    in_other_units = not encoding.keys().isdisjoint(("scale_factor", "add_offset", "units"))
+    in_other_units = not encoding.keys().isdisjoint((*_PACKING, "units"))
     gone = ("coordinates", *_OF_ONE_FILE, *(_VALID if in_other_units else ()))
     attrs = {key: value for key, value in variable.attrs.items() if key not in gone}
     if kind := {"true": "u", "false": "i"}.get(str(encoding.get("_Unsigned"))):
