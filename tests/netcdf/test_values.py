@@ -224,3 +224,17 @@ def test_masking_never_rounds_a_long_integer(source, cube_of, refusal, any_size)
     assert f"b.nc: the variable shot has a fill value, so it is stored as float64, which cannot hold {2**60 + 1}" in (
         refusal(source)
     )
+
+
+@pytest.mark.parametrize(
+    ("stored", "attrs", "expected"),
+    [
+        (np.array([1, -999.9], "f4"), {"missing_value": "-999.9f"}, [1, np.nan]),
+        (np.array([4, -999], "i2"), {"missing_value": "-999", "scale_factor": "0.5"}, [2, np.nan]),
+        (np.array([1, -1], "i1"), {"_Unsigned": "True"}, [1, 255]),
+        (np.array([1, 2], "i1"), {"missing_value": "none"}, [1, 2]),
+    ],
+)
+def test_attributes_written_as_text_are_applied(source, cube_of, stored, attrs, expected):
+    write_raw(source / "a.nc", *days(0), v=(["time"], stored, attrs))
+    np.testing.assert_array_equal(cube_of(source).v, expected)

@@ -7,6 +7,7 @@ as much. Each file is decoded alone: how xarray rounds and types a date depends 
 import functools
 import math
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import netCDF4
@@ -80,10 +81,23 @@ def _raw(name: str, field: Field, lazy_dim: str | None) -> Variable:
         attrs = {"flag_values": np.array(list(meanings.values())), "flag_meanings": " ".join(meanings)} | attrs
     if source.dtype == "S1" and "_FillValue" in attrs:
         attrs["_FillValue"] = np.bytes_(attrs["_FillValue"])
+    if isinstance(source.dtype, np.dtype) and source.dtype.kind in "iuf":
+        _respell_encoding(attrs, source.dtype)
     if lazy_dim:
         _cache_one_row_of_chunks(source, field.dims.index(lazy_dim))
         return xr.Variable(field.dims, indexing.LazilyIndexedArray(_InFile(name, source)), attrs)
     return xr.Variable(field.dims, _read(name, source, ...), attrs, fastpath=True)
+
+
+def _respell_encoding(attrs: dict[str, Any], dtype: np.dtype[Any]) -> None:
+    """xarray drops `missing_value = "-999"` and `_Unsigned = "True"` without applying them."""
+    if isinstance(unsigned := attrs.get("_Unsigned"), str):
+        attrs["_Unsigned"] = unsigned.lower()
+    for key in ("missing_value", *_PACKING):
+        if isinstance(text := attrs.get(key), str):
+            with suppress(ValueError):  # A word such as "none" matches no value, and fails as a factor.
+                number = np.float64(text.strip().removesuffix("f"))
+                attrs[key] = dtype.type(number) if key == "missing_value" and dtype.kind == "f" else number
 
 
 def _read(name: str, source: "netCDF4.Variable[Any]", key: Any) -> NDArray[Any]:
