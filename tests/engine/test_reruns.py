@@ -188,3 +188,15 @@ def test_a_batch_staged_without_its_bad_file_is_not_published_unless_skipping_is
     with pytest.raises(FirecubeError, match=r"d\.pkl: UnpicklingError"):
         run(on_duplicate="first")
     assert snapshot(run.target) == {}
+
+
+@pytest.mark.parametrize("scans", [0, 200])
+def test_files_that_were_only_touched_are_compared_with_checked_chunks(run, monkeypatch, scans):
+    monkeypatch.setattr(ledger, "_MAX_SCANS", scans)
+    run(zarr_chunk_shape={"time": 1})
+    for path in run.source.iterdir():
+        os.utime(path, (0, 0))
+    chunks = run.target / "default/sst/c"
+    shutil.copy(chunks / "0/0/0", chunks / "3/0/0")
+    with pytest.raises(FirecubeError, match="sst/c/3/0/0 is not what was written"):
+        run()

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _RECENT_ROWS = 2000
+_MAX_SCANS = 200
+"""An index of all objects costs about as much as this many scans for a few."""
 _TEXT, _NUMBER = "large_string", "int64"
 _COLUMNS = {
     "items": {"key": _TEXT, "identity": _TEXT, "scope": _TEXT, "version": _TEXT, "code": _TEXT}
@@ -59,6 +61,8 @@ class Ledger:
         self._store = store
         self._head = head
         self._loaded: dict[str, pa.Table] = {}
+        self._scans = 0
+        self._all_objects: dict[str, Fingerprint] | None = None
 
     def items(self, identities: Sequence[str]) -> Iterator[PublishedItem]:
         """Under any scope, older rows first."""
@@ -69,6 +73,10 @@ class Ledger:
     def objects(self, keys: Iterable[str]) -> dict[str, Fingerprint]:
         """The recorded ones among these published keys."""
         wanted = set(keys)
+        self._scans += bool(wanted)
+        if self._scans > _MAX_SCANS:
+            known = self.all_objects()
+            return {key: known[key] for key in wanted if key in known}
         found: dict[str, Fingerprint] = {}
         for file, _ in reversed(self._files("objects")):
             if wanted := wanted - found.keys():
@@ -76,10 +84,12 @@ class Ledger:
         return found
 
     def all_objects(self) -> dict[str, Fingerprint]:
-        found: dict[str, Fingerprint] = {}
-        for file, _ in self._files("objects"):
-            found |= _fingerprints(self._load("objects", file))
-        return found
+        if self._all_objects is None:
+            found: dict[str, Fingerprint] = {}
+            for file, _ in self._files("objects"):
+                found |= _fingerprints(self._load("objects", file))
+            self._all_objects = found
+        return self._all_objects
 
     def origins(self, least_extent: str = "") -> Iterator[PublishedOrigin]:
         """Oldest first, without those whose extent sorts before `least_extent`."""
