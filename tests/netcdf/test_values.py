@@ -238,3 +238,20 @@ def test_masking_never_rounds_a_long_integer(source, cube_of, refusal, any_size)
 def test_attributes_written_as_text_are_applied(source, cube_of, stored, attrs, expected):
     write_raw(source / "a.nc", *days(0), v=(["time"], stored, attrs))
     np.testing.assert_array_equal(cube_of(source).v, expected)
+
+
+@pytest.mark.parametrize("calendar", ["standard", "noleap"])
+@pytest.mark.parametrize(
+    "epoch",
+    ["2024-01-13 06", "2024-01-13T06Z", "2024-1-13  6:00:00 GMT", "13-01-2024 06:00", "2024-01-13 07:00 +01:00"],
+)
+def test_the_whole_epoch_counts(source, cube_of, epoch, calendar):
+    units = {"units": f"hours since {epoch}", "calendar": calendar}
+    write_raw(source / "a.nc", [1], units, v=(["time"], np.ones(1), {}))
+    assert cube_of(source).time.dt.strftime("%Y-%m-%d %H:%M").item() == "2024-01-13 07:00"
+
+
+@pytest.mark.parametrize(("epoch", "cause"), [("01-02-2024", "day or month"), ("2024-01-01 00:00 CET", "zone CET")])
+def test_an_ambiguous_epoch_is_refused(source, refusal, epoch, cause):
+    write_raw(source / "a.nc", [1], {"units": f"hours since {epoch}"}, v=(["time"], np.ones(1), {}))
+    assert cause in refusal(source)

@@ -22,6 +22,7 @@ from xarray.core import indexing
 
 from firecube.ingestor.api import ConfigurationError, IngestorError
 from firecube.readers.netcdf.contents import Field
+from firecube.readers.netcdf.epochs import plain_units
 from firecube.readers.netcdf.opening import cause
 from firecube.readers.netcdf.time_axis import TimeAxis
 
@@ -83,6 +84,8 @@ def _raw(name: str, field: Field, lazy_dim: str | None) -> Variable:
         attrs["_FillValue"] = np.bytes_(attrs["_FillValue"])
     if isinstance(source.dtype, np.dtype) and source.dtype.kind in "iuf":
         _respell_encoding(attrs, source.dtype)
+    if isinstance(units := attrs.get("units"), str) and "since" in units:
+        attrs["units"] = plain_units(name, units)
     if lazy_dim:
         _cache_one_row_of_chunks(source, field.dims.index(lazy_dim))
         return xr.Variable(field.dims, indexing.LazilyIndexedArray(_InFile(name, source)), attrs)
