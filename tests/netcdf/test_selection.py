@@ -24,6 +24,12 @@ def test_a_variable_that_only_some_files_have(source, cube_of, refusal):
     assert "no variable 'ice'" in message
 
 
+def test_a_misspelt_name_to_drop_is_reported_once(source, cube_of, caplog):
+    write_files(source, a=granule(0).assign(ice=1), b=granule(1), c=granule(2).assign(ice=1))
+    cube_of(source, drop_variables=["ice", "icy"], pipeline_batch_size=2)
+    assert caplog.text.count("drop_variables names") == caplog.text.count("drop_variables names icy,") == 1
+
+
 def write_grouped(folder, root):
     root.assign_attrs(title="root", level="1").to_netcdf(folder / "a.nc")
     granule(0, 2).drop_vars(root.coords).assign_attrs(level="2").to_netcdf(folder / "a.nc", "a", group="data/ocean")

@@ -38,6 +38,8 @@ class Contents:
     wanted: list[str]
     sizes: dict[str, int]
     attrs: dict[str, Any]
+    dropped: set[str]
+    """The names in drop_variables that the file has."""
 
     def with_references(self, names: Iterable[str]) -> dict[str, Field]:
         """These variables, and the coordinates, bounds and grid mappings that they need."""
@@ -60,10 +62,11 @@ class Contents:
 def contents_of(file: OpenFile, config: NetcdfConfig) -> Contents:
     lineage = _lineage(file.root, config.source_group or "")
     group, dropped = lineage[-1], config.drop_variables or ()
-    for name, problem in file.unreadable(group).items():
+    unreadable = file.unreadable(group)
+    for name, problem in unreadable.items():
         if name not in dropped and (config.variables is None or name in config.variables):
             raise IngestorError(f"the variable {name} {problem}. Leave it out with drop_variables={name}.")
-    contents = Contents({}, [name for name in group.variables if name not in dropped], [], {}, {})
+    contents = Contents({}, [name for name in group.variables if name not in dropped], [], {}, {}, set())
     for each in lineage:
         # A group's dimension hides a parent's of the same name, and with it the parent's variables along that.
         hidden = each.dimensions.keys()
@@ -71,6 +74,7 @@ def contents_of(file: OpenFile, config: NetcdfConfig) -> Contents:
         for name, variable in each.variables.items():
             if name not in dropped:
                 contents.fields[name] = Field(variable, variable.dimensions, variable.__dict__)
+        contents.dropped.update(name for name in dropped if name in each.variables or name in unreadable)
         contents.sizes |= {name: len(dimension) for name, dimension in each.dimensions.items()}
         contents.attrs |= each.__dict__
     if not config.variables:

@@ -31,6 +31,7 @@ class Granule:
     attrs: dict[str, Any]
     is_small: bool
     """A small one is in memory. Any other needs its file open."""
+    dropped: set[str]
 
     @property
     def steps(self) -> int:
@@ -65,7 +66,7 @@ def read_granule(file: OpenFile, names: Sequence[str], config: NetcdfConfig) -> 
         variables[DISPLACED] = variables.pop(TIME)
         coordinates |= {DISPLACED} if TIME in coordinates else set()
     attrs = {key: value for key, value in contents.attrs.items() if key != "coordinates"}
-    return Granule(variables | {TIME: times}, coordinates | {TIME}, attrs, is_small)
+    return Granule(variables | {TIME: times}, coordinates | {TIME}, attrs, is_small, contents.dropped)
 
 
 def _times(

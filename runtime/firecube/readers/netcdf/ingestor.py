@@ -21,10 +21,25 @@ class NetcdfIngestor(GenericZarrIngestor):
     time_dim_name = TIME
     source_suffixes = SUFFIXES
     plugin_config_class = NetcdfConfig
+    _told_of: frozenset[str] = frozenset()
 
     def build_dataset(self, group: str, items: list[Any], ctx: PluginContext) -> Iterator[DatasetPart]:
         """A large file's part reads from the open file, so use each part before asking for the next."""
-        return merged((item, granule) for item in items for granule in self._granules(item, ctx))
+        return merged(self._batch(items, ctx))
+
+    def _batch(self, items: list[Any], ctx: PluginContext) -> Iterator[tuple[Any, Granule]]:
+        unmet = set((self.plugin_config or NetcdfConfig()).drop_variables or ())
+        for item in items:
+            for granule in self._granules(item, ctx):
+                unmet -= granule.dropped
+                yield item, granule
+        if unmet := unmet - self._told_of:
+            self._told_of |= unmet
+            self._log.warning(
+                "drop_variables names %s, which no file in the batch of %s has. Check the spelling",
+                ", ".join(sorted(unmet)),
+                items[0],
+            )
 
     def _granules(self, item: Any, ctx: PluginContext) -> Iterator[Granule]:
         config: NetcdfConfig = self.plugin_config or NetcdfConfig()
