@@ -286,3 +286,16 @@ def test_a_data_frames_time_zone_and_nullable_columns(tmp_path):
     dataset["id"] = "time", pd.array([2**60 + 1, None], "Int64")
     with pytest.raises(FirecubeError, match="id has gaps and 1152921504606846977"):
         ingest(FileByFile, save(tmp_path / "source", a=dataset), tmp_path / "other")
+
+
+def test_chunks_that_have_lost_their_metadata_do_not_show_through_a_new_array(tmp_path):
+    cube = tmp_path / "cube"
+    ingest(FileByFile, save(tmp_path / "old", a=granule(0)), cube)
+    for path in cube.rglob("zarr.json"):
+        path.unlink()
+    clouded = granule(0, offset=np.nan)
+    with pytest.raises(FirecubeError, match=r"holds chunks but no zarr\.json.*Delete the group's folder"):
+        ingest(FileByFile, save(tmp_path / "new", a=clouded), cube)
+    shutil.rmtree(cube / "default")
+    ingest(FileByFile, tmp_path / "new", cube)
+    assert_cube_equals(cube, clouded)

@@ -1,6 +1,7 @@
 """The metadata documents of a cube: reading them, changing them, and consolidating them last."""
 
 import json
+import re
 
 from firecube.engine.records import Move
 from firecube.engine.staging import Staging
@@ -10,6 +11,7 @@ from firecube.storage.store import Store, is_key
 
 METADATA = "zarr.json"
 MAX_DEPTH = 16
+_CHUNK = re.compile(r"c([./]\d+)*")
 _ARRAY_FIELDS = {"shape", "data_type", "chunk_grid", "chunk_key_encoding", "fill_value", "codecs"}
 
 
@@ -97,6 +99,11 @@ class Hierarchy:
                 f"{join(self.store.root, path)} cannot be both a group and an array. Nothing was published. "
                 "Rename one of them, or choose another target."
             )
+        if known is None and document["node_type"] == "array" and self._has_chunks(path):
+            raise DamagedDataError(
+                f"{self.store.root}/{path} holds chunks but no {METADATA}, and they would show through a new array. "
+                "Delete the group's folder and run again to rebuild it."
+            )
         if canonical(document) == canonical(known) and self.node(""):
             return
         self._documents[path] = document
@@ -109,6 +116,11 @@ class Hierarchy:
                 self._documents[path] = {"zarr_format": 3, "node_type": "group", "attributes": {}}
             elif parent["node_type"] != "group":
                 raise ConfigurationError(f"{path or self.store.root} is an array, so it cannot hold {name}.")
+
+    def _has_chunks(self, path: str) -> bool:
+        group, _, name = path.rpartition("/")
+        keys = (key for key, _ in self.store.walk(path)) if name in self.names(group) else ()
+        return any(_CHUNK.fullmatch(key, len(path) + 1) for key in keys)
 
     def stage(self, staging: Staging) -> list[list[Move]]:
         """Arrays, then groups from the deepest up. The root, which xarray reads by default, is last."""
