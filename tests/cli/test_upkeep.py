@@ -1,6 +1,8 @@
 """`firecube inspect`, `verify`, `clean` and `chunks`."""
 
 import json
+import os
+import shutil
 
 import numpy as np
 import pytest
@@ -166,3 +168,13 @@ def test_a_tilde_that_names_no_user_is_part_of_the_name(source, tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     ingest(FileByFile, save(source, a=granule(0)), "~old sst.zarr")
     assert_cube_equals(tmp_path / "~old sst.zarr", granule(0))
+
+
+@pytest.mark.parametrize(("damaged", "going"), [("zarr.json", "zarr.json"), ("default/sst/zarr.json", "default")])
+def test_following_the_advice_of_verify_mends_changed_metadata(cube, source, damaged, going):
+    (cube / damaged).write_text((cube / damaged).read_text() + " ")
+    assert "For the top zarr.json, delete that file first; for any other" in invoke("verify", cube).stdout
+    (shutil.rmtree if (cube / going).is_dir() else os.unlink)(cube / going)
+    ingest(FileByFile, source, cube, force_reingest=True)
+    assert report("verify", cube)["problems"] == []
+    assert_cube_equals(cube, WHOLE)

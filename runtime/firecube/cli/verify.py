@@ -70,6 +70,7 @@ def _print(checked: int, problems: list[dict[str, Any]], kind: str | None) -> No
     remedy = (
         "Delete the damaged parts, then ingest those files with parquet_append=true."
         if kind == "parquet"
-        else "Ingest those files with force_reingest=true. If an array's zarr.json is lost, delete its group first."
+        else "Ingest those files with force_reingest=true. For the top zarr.json, delete that file first; "
+        "for any other, delete its group's folder and ingest all the files."
     )
     click.echo(f"{len(problems):,} of {counted(checked, 'object')} missing or damaged. {remedy}")

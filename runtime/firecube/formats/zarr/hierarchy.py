@@ -51,9 +51,10 @@ class Hierarchy:
             if document["node_type"] == "array" and (missing := _ARRAY_FIELDS - document.keys()):
                 raise KeyError(min(missing))
         except (ValueError, TypeError, KeyError, RecursionError) as error:
+            going = "that file" if key == METADATA else "its group's folder"
             raise DamagedDataError(
                 f"{self.store.root}/{key} is not Zarr metadata ({error!r}). Restore it from a backup, or delete "
-                "its group's folder and run again."
+                f"{going} and run again with force_reingest=true."
             ) from None
         return document
 
