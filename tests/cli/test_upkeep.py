@@ -178,3 +178,8 @@ def test_following_the_advice_of_verify_mends_changed_metadata(cube, source, dam
     ingest(FileByFile, source, cube, force_reingest=True)
     assert report("verify", cube)["problems"] == []
     assert_cube_equals(cube, WHOLE)
+
+
+def test_inspect_does_not_call_a_zarr_v2_store_empty(tmp_path):
+    granule(0).to_zarr(tmp_path / "old.zarr", zarr_format=2)
+    assert "is a Zarr v2 store" in invoke("inspect", tmp_path / "old.zarr").stderr

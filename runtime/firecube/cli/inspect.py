@@ -37,6 +37,8 @@ def inspect(target: str, moment: str | None, as_json: bool, storage_anonymous: b
     """Show what TARGET holds: groups, variables, times, gaps, commits and unfinished work."""
     place = existing_target(target, anonymous=storage_anonymous)
     journal = Journal(store := place.open())
+    if {".zgroup", ".zarray"} & set(store.children("")):
+        raise ConfigurationError(f"{place.address} is a Zarr v2 store, and Firecube reads only v3.")
     opened = Target(store, journal.peek())
     leftovers = Leftovers(store)
     last = opened.head.number
