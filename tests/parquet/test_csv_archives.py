@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from firecube.errors import FirecubeError
 from firecube.readers.csv import CsvIngestor
 from support import firecube, ingest, option_flags, shared
 from tables import read_dataset, write_texts
@@ -101,3 +102,19 @@ def test_real_fire_detections(tmp_path):
     ]
     assert len(expected) == 28_110
     assert read_dataset(tmp_path / "out").to_pylist() == expected
+
+
+@pytest.mark.parametrize("batch_size", [1, 10])
+@pytest.mark.parametrize(
+    ("odd", "message"),
+    [
+        ("Bo,Oslo\nCy,Bern\n", r"b\.csv has (the columns )?'Bo', 'Oslo'.*column_names"),
+        ("name city\nBo Oslo\n", r"b\.csv has (the columns )?'name city'.*delimiter"),
+        ("name,City\nBo,Oslo\n", r"'City' (in|of) \S+b\.csv"),
+    ],
+)
+def test_a_header_that_does_not_belong_with_the_others_is_refused(tmp_path, batch_size, odd, message):
+    source = write_texts(tmp_path / "in", a="name,city\nAl,Rome\n", b=odd, c="name,city\nDi,Graz\n")
+    with pytest.raises(FirecubeError, match=message):
+        ingest("csv", source, tmp_path / "out", pipeline_batch_size=batch_size)
+    assert not list((tmp_path / "out").glob("*.parquet"))

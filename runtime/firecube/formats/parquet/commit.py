@@ -15,10 +15,11 @@ from firecube.engine.records import Draft, Move, Origin, Receipt
 from firecube.engine.staging import Staging, read_staged
 from firecube.errors import ConfigurationError, ResumeConflictError
 from firecube.formats.parquet.files import Encoding, opened, stored_schema
+from firecube.formats.parquet.headers import check_headers
 from firecube.formats.parquet.records import Extent, PublishedPart, Rewrite, StagedPart, named, published_parts
 from firecube.formats.parquet.repeats import check_rows_are_new, marks_of
 from firecube.formats.parquet.schema import Shape, check_fits, conform, decode_schema, encode_schema, join
-from firecube.formats.parquet.settings import ParquetTemplateConfig
+from firecube.formats.parquet.settings import TableSettings
 from firecube.formats.parquet.types import is_text
 
 DISKS_IGNORE_CASE = sys.platform == "darwin"
@@ -35,11 +36,11 @@ class _Staged(NamedTuple):
 
 
 class DatasetCommit:
-    def __init__(self, target: Target, staging: Staging, settings: ParquetTemplateConfig) -> None:
+    def __init__(self, target: Target, staging: Staging, template: TableSettings) -> None:
         self._target = target
         self._staging = staging
-        self._settings = settings
-        self._partition_by = settings.partition_columns
+        self._template = template
+        self._partition_by = template._settings.partition_columns
         self._draft = Draft()
         self._schemas: dict[str, pa.Schema] = {}
         self._stored_groups: list[str] = []
@@ -57,7 +58,7 @@ class DatasetCommit:
         published = list(published_parts(self._target.ledger))
         present = {key for key, _ in self._target.store.walk("")} if published else set()
         self._check_paths(staged, present)
-        if not self._settings.parquet_allow_repeats:
+        if not self._template._settings.parquet_allow_repeats:
             kept = (part for part in published if part.key in present)
             check_rows_are_new(((each.part, each.receipt) for each in staged), kept)
         self._note_deleted([part for part in published if part.key not in present], batches, staged)
@@ -66,6 +67,8 @@ class DatasetCommit:
             groups[each.part.group].setdefault(each.shape, named(each.files))
         for group, shapes in groups.items():
             self._settle(group, shapes, [p for p in published if p.extent.group == group and p.key in present])
+        if self._template._names_come_from_files:
+            self._check_headers(staged)
         needs = functools.cache(self._needs)
         for parts in by_batch:
             self._add_batch(parts, [needs(each.part.group, each.shape) for each in parts])
@@ -91,6 +94,16 @@ class DatasetCommit:
                     f"{other} and {path} differ only in case, so macOS would mix them up. "
                     "Change output_relpath, or partition by another column."
                 )
+
+    def _check_headers(self, staged: list[_Staged]) -> None:
+        """A stored group needs no such check, since it takes no new column."""
+        headers: dict[str, dict[frozenset[str], str]] = defaultdict(dict)
+        for part, receipt, shape in staged:
+            for order, items in {source.order: source.items for source in reversed(part.sources)}.items():
+                names = frozenset((*shape.orders[order], *self._partition_by))
+                headers[part.group].setdefault(names, named([receipt.items[index].name for index in items]))
+        for group in headers.keys() - self._stored_groups:
+            check_headers(headers[group])
 
     def _note_deleted(self, gone: list[PublishedPart], batches: Sequence[StagedBatch], staged: list[_Staged]) -> None:
         """The ledger forgets a deleted part only once its rows are back, so `verify` goes on naming the others."""

@@ -70,7 +70,7 @@ class ParquetFormat(Format):
     def draft(self, target: Target, batches: Sequence[StagedBatch], staging: Staging) -> Draft:
         from firecube.formats.parquet.commit import DatasetCommit
 
-        return DatasetCommit(target, staging, self._template._settings).draft(batches)
+        return DatasetCommit(target, staging, self._template).draft(batches)
 
     def assemble(self, tasks: Sequence[Any], staging: Staging) -> list[Move]:
         from firecube.formats.parquet.commit import rewrite

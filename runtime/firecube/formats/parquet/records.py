@@ -18,6 +18,8 @@ class Source(NamedTuple):
     """Places in the receipt."""
     mark: str
     """Of the whole table that they come from."""
+    order: int = 0
+    """The place of that table's column names among the orders of the part's shape."""
 
 
 class StagedPart(Part):

@@ -35,6 +35,8 @@ class TableSettings:
     """The part of the Parquet template that commit uses."""
 
     template_config: Any
+    _names_come_from_files = False
+    """Not from the plugin's code, so they may be misspelt, or be a row of data."""
     _settled_schemas: Mapping[str, str] = {}
     """By group, while commit has a batch read again."""
 

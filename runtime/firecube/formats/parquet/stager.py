@@ -94,11 +94,12 @@ class GroupStager:
     settled: pa.Schema | None
 
     def stage(self, pieces: Sequence[Piece], before_writer: Shape | None = None) -> None:
-        shape, tables = joined([self._without_partition_columns(piece) for piece in pieces], self.settled)
+        stored = [self._without_partition_columns(piece) for piece in pieces]
+        shape, tables = joined(stored, self.settled)
         shape = _inferred_as(shape, before_writer)
         folders: dict[str, list[tuple[pa.Table, Source]]] = defaultdict(list)
-        for piece, table in zip(pieces, tables, strict=True):
-            source = piece.source()
+        for piece, own, table in zip(pieces, stored, tables, strict=True):
+            source = piece.source()._replace(order=shape.orders.index(tuple(own.table.column_names)))
             if not self.partition_by:
                 folders[""].append((table, source))
                 continue

@@ -18,6 +18,7 @@ class CsvIngestor(GenericParquetIngestor):
     PRODUCT_NAME = "csv"
     source_suffixes = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
     plugin_config_class = CsvConfig
+    _names_come_from_files = True
 
     def build_dataset(self, group: str, batch: PipelineBatch, ctx: PluginContext) -> Iterator[TablePart]:
         return (self._read(item, ctx) for item in batch.items)
