@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 from direct.scripted import Bench, Scripted, field, slot, slots_of, static, whole
 from firecube.ingestor.api import (
@@ -267,3 +268,12 @@ def test_a_group_deleted_by_hand_is_rebuilt_and_a_deleted_array_is_noticed(tmp_p
     shutil.rmtree(bench.target / "g")
     bench.add(a=[slot(0, 5), whole(GRID)]).run()
     bench.assert_holds(slots_of(5, 2))
+
+
+def test_a_data_array_is_stored_by_its_dimension_names(tmp_path):
+    values = np.arange(9, dtype="f4").reshape(3, 3)
+    bench = Bench(tmp_path, field(shape=(0, 3, 3)))
+    bench.add(
+        a=[slot(0, xr.DataArray(values.T, dims=("x", "y"))), slot(1, xr.DataArray(values, dims=("a", "b")))]
+    ).run()
+    bench.assert_holds([values, values])

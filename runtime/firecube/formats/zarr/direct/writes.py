@@ -38,6 +38,10 @@ class Write:
         where = f"{self.path}, slot {self.box.origin[0]}," if self.array.timed else self.path
         if data is None:
             raise ConfigurationError(f"The payload for {where} is None. Leave out a write that has no data.")
+        # On a square grid, the shape would not show that a DataArray has its dimensions in another order.
+        dims = self.array.dims or ()
+        if hasattr(data, "transpose") and hasattr(data, "dims") and set(data.dims) <= set(dims):
+            data = data.transpose(*(dim for dim in dims if dim in data.dims))
         values = np.asarray(data)
         fits = [size for size in values.shape if size != 1] == [size for size in self.box.shape if size != 1]
         if not (fits or (self.may_spread and not values.ndim)):
