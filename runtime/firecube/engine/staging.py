@@ -88,13 +88,15 @@ class BatchStaging(Staging):
         self.outputs: set[str] = set()
         self.rows = 0
         self.time_steps = 0
+        self._schema_indexes: dict[str, int] = {}
         self._items = list(items)
         self._indexes = {id(item): index for index, item in enumerate(items)}
 
     def add_schema(self, text: str) -> int:
-        if text not in self.schemas:
+        if text not in self._schema_indexes:
+            self._schema_indexes[text] = len(self.schemas)
             self.schemas.append(text)
-        return self.schemas.index(text)
+        return self._schema_indexes[text]
 
     def index_of(self, item: Any) -> int:
         """The item's place in the receipt."""

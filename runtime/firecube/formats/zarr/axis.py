@@ -78,8 +78,11 @@ class TimeAxis:
         for source, places in self.places():
             written = places != DROPPED
             items, times = source.items[written], self.timeline.times[places[written]]
+            order = np.argsort(items, kind="stable")
+            ordered = items[order]
             for item in dict.fromkeys(items.tolist()):
-                extent = extent_of(times[items == item], self._counting.clock)
+                first, end = np.searchsorted(ordered, [item, item + 1])
+                extent = extent_of(times[order[first:end]], self._counting.clock)
                 yield Origin(self._frame.group, source.batch.receipt.batch_id, source.files(item), extent)
 
     def _stored_numbers(self) -> Array:

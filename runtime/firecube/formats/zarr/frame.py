@@ -46,7 +46,7 @@ class Frame:
     def _start(self, source: Staged) -> tuple[float, int]:
         clock = source.layout(self.time_dim).clock
         scale = 1000 if clock and clock.units == MICROSECONDS else 1
-        return source.times[0].item() * scale, min(source.batch.positions)
+        return source.times[0].item() * scale, int(source.positions[0])
 
     def _check_cube(self) -> None:
         arrays, where = self.cube.arrays, f"The group {self.group or '/'} of {self._hierarchy.store.root}"

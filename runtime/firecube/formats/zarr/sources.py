@@ -74,7 +74,7 @@ class Staged(Source):
     def schema(self) -> Schema:
         return _schema(self.schema_text)
 
-    @property
+    @functools.cached_property
     def items(self) -> Array:
         """Of each step, the item's place in the receipt."""
         items, counts = np.transpose(self.segment.sources)
@@ -82,9 +82,10 @@ class Staged(Source):
 
     @property
     def positions(self) -> Array:
-        # ANY_ITEM, being -1, picks the appended entry.
-        positions: Array = np.array([*self.batch.positions, min(self.batch.positions)])[self.items]
-        return positions
+        """Of each step, its item's place in discovery order."""
+        known = self.batch.positions
+        items, counts = zip(*self.segment.sources, strict=True)
+        return np.repeat([min(known) if item == ANY_ITEM else known[item] for item in items], counts)
 
     def files(self, item: int) -> list[str]:
         items = self.batch.receipt.items
@@ -92,8 +93,10 @@ class Staged(Source):
 
     def witness(self, row: int | None = None) -> Witness:
         sources = self.segment.sources
-        files = self.files(sources[0][0] if not row or len(sources) == 1 else int(self.items[row]))
-        name = batch_name(files)
+        item = sources[0][0] if not row or len(sources) == 1 else int(self.items[row])
+        items = self.batch.receipt.items
+        ends = (0, len(items) - 1) if item == ANY_ITEM else (item,)
+        name = batch_name([items[index].name for index in dict.fromkeys(ends)])
         return Witness(name, [name])
 
     def layout(self, name: str) -> Layout:
