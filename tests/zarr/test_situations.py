@@ -299,3 +299,10 @@ def test_chunks_that_have_lost_their_metadata_do_not_show_through_a_new_array(tm
     shutil.rmtree(cube / "default")
     ingest(FileByFile, tmp_path / "new", cube)
     assert_cube_equals(cube, clouded)
+
+
+def test_fill_values_that_differ_are_shown_as_numbers(meet):
+    usual, odd = granule(0), granule(1)
+    usual.sst.attrs["_FillValue"], odd.sst.attrs["_FillValue"] = -999.0, -1.0
+    with pytest.raises(FirecubeError, match=r"_FillValue of sst differs: .* has -1\.0, but .* has -999\.0"):
+        meet(usual, odd)

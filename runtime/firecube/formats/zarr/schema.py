@@ -158,13 +158,19 @@ def _check(name: str, own: Variable, witness: Witness, known: Variable, source: 
     else:  # With a name and numbers beside it, another WKT may be only another spelling.
         keys += ("crs_wkt", "spatial_ref")
     for key in keys:
-        left, right = own.attrs.get(key), known.attrs.get(key)
+        left, right = _attribute(own, key), _attribute(known, key)
         compare(
             f"attribute {key}",
             left,
             right,
             left == right or str(left).lower().split() == str(right).lower().split(),
         )
+
+
+def _attribute(variable: Variable, key: str) -> Any:
+    value = variable.attrs.get(key)
+    encoded = key == "_FillValue" and value is not None and dtype_of(variable.data_type).kind == "f"
+    return float_from_attribute(variable.attrs[key]) if encoded else value
 
 
 def _shape_text(variable: Variable) -> str:
