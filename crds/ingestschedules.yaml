@@ -116,8 +116,8 @@ spec:
                             - message: must be s3://bucket/key or pvc://claim/path; local files would vanish with
                                 the pod
                               rule: self.matches('^(s3://[A-Za-z0-9][-A-Za-z0-9._]*|pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)(/|$)')
-                            - message: 'must not contain ''..'': give the path from the top'
-                              rule: '!self.matches(''/[.][.](/|$)'')'
+                            - message: 'must not contain ''..'', ''.'' or ''//'': give the plain path'
+                              rule: '!self.matches(''/[.][.]?(/|$)|[^:]//'')'
                           secretRef:
                             properties:
                               name:
@@ -176,8 +176,8 @@ spec:
                             - message: must be s3://bucket/key or pvc://claim/path; local files would vanish with
                                 the pod
                               rule: self.matches('^(s3://[A-Za-z0-9][-A-Za-z0-9._]*|pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)(/|$)')
-                            - message: 'must not contain ''..'': give the path from the top'
-                              rule: '!self.matches(''/[.][.](/|$)'')'
+                            - message: 'must not contain ''..'', ''.'' or ''//'': give the plain path'
+                              rule: '!self.matches(''/[.][.]?(/|$)|[^:]//'')'
                           secretRef:
                             properties:
                               name:

@@ -17,7 +17,9 @@ class Archive:
 
     def start(self, name="run", *, held_at=None, batch_size=1, options=None, **spec):
         """With `held_at`, the batch of that day waits until `release` is called."""
-        options = {"pipeline_batch_size": batch_size, "x_log": "/volumes/data/reads", **(options or {})}
+        options = {"pipeline_batch_size": batch_size, **(options or {})}
+        if "target" not in spec:  # otherwise the volume is read-only
+            options["x_log"] = "/volumes/data/reads"
         if held_at is not None:
             self._gate.touch()
             options |= {"x_wait_at": f"day{held_at:02d}.nc", "x_gate": "/volumes/data/gate"}

@@ -248,6 +248,10 @@ class Run:
     def pods(self, step=None):
         return self._children("pods", step)
 
+    def live_pods(self):
+        """Terminating ones too."""
+        return [pod for pod in self.pods() if pod["status"]["phase"] not in ("Succeeded", "Failed")]
+
     def working_pods(self, step=None):
         return [
             pod

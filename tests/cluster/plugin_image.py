@@ -4,17 +4,24 @@ import shutil
 import sys
 from pathlib import Path
 
-TESTS = Path(__file__).parents[1]
+from guides import EXAMPLES
+from support import ROOT
+
+# uv builds the nine projects several times faster than pip.
 DOCKERFILE = """\
 ARG FIRECUBE
 FROM ${FIRECUBE}
-COPY --chown=65532 . /tmp/plugins
-RUN uv pip install --quiet /tmp/plugins/*/
+RUN pip install --quiet firecube-girafe==0.1.0
+COPY --chown=65532 projects /tmp/projects
+RUN uv pip install --quiet --no-sources /tmp/projects/*/
 """
 
 
 def write_context(context):
-    shutil.copytree(TESTS / "plugins", context / "test-plugins", ignore=shutil.ignore_patterns("__pycache__"))
+    projects = context / "projects"
+    shutil.copytree(ROOT / "tests/plugins", projects / "tests", ignore=shutil.ignore_patterns("__pycache__"))
+    for example in EXAMPLES.values():
+        example.create(projects)
     (context / "Dockerfile").write_text(DOCKERFILE)
 
 

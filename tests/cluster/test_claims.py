@@ -18,13 +18,13 @@ def test_claims_hold_across_namespaces_and_are_served_in_order(cluster, new_name
         return archive.start(name, target=archive.namespace.s3_location(f"s3://{bucket}/{path}"), **settings)
 
     holder = start(ours, "holder", "cubes/sst.zarr", held_at=0)
-    ours.await_read(holder, 0)
+    (pod,) = holder.until(holder.working_pods, "a pod")
     lease = holder.claim()["metadata"]
     assert lease["name"] in kubectl("get", "leases", "--namespace", OPERATOR_NAMESPACE).stdout
-    # Against the order of their names and namespaces, and under other spellings of the target.
+    # Against the order of their names and namespaces, and also for a path inside the target.
     second = start(theirs, "z-second", "cubes/sst.zarr/inner")
-    third = start(ours, "b-third", "cubes//sst.zarr/")
-    fourth = start(theirs, "a-fourth", "cubes/./sst.zarr")
+    third = start(ours, "b-third", "cubes/sst.zarr/")
+    fourth = start(theirs, "a-fourth", "cubes/sst.zarr")
 
     assert "holder" in third.reaches("TargetBusy")["message"]
     for foreign in (second, fourth):
@@ -35,7 +35,7 @@ def test_claims_hold_across_namespaces_and_are_served_in_order(cluster, new_name
     kubectl("delete", "lease", lease["name"], "--namespace", OPERATOR_NAMESPACE)
     assert eventually(holder.claim, "the Lease to be put back")["metadata"]["uid"] != lease["uid"]
     assert not any(waiting.jobs() for waiting in (second, third, fourth))
-    assert ours.reads() == [0], "the holder's pod must go on undisturbed"
+    assert [same["metadata"]["uid"] for same in holder.working_pods()] == [pod["metadata"]["uid"]]
 
     ours.release()
     statuses = [run.succeeds() for run in (holder, second, third, fourth)]
@@ -57,7 +57,7 @@ def test_deleting_a_run_or_its_namespace_stops_its_pods_and_frees_the_target(clu
     namespace.kubectl("delete", "ingestrun", "published", "deleted")
 
     heir.until(heir.claim, "its claim")
-    assert not deleted.working_pods()
+    assert not deleted.live_pods()
     archive.await_read(heir, 1, times=2)
     eventually(lambda: not (deleted.jobs() or deleted.pods() or published.pods()), "the children to go")
 

@@ -139,3 +139,26 @@ def test_the_example_needs_nothing_but_the_cluster(namespace):
 
     assert Run(namespace, "sample").succeeds()["counts"]["itemsDone"] == 8
     assert_cube_equals(folder / "sst.zarr", concatenated(folder / "raw"))
+
+
+def test_a_large_assembly_is_shared_between_pods(namespace):
+    """Both files fall into each chunk, and the chunks come to more than a commit assembles by itself."""
+    folder = namespace.volume("data")
+    (folder / "raw").mkdir()
+    rows = np.arange(4096.0)[:, None]
+    for day in range(2):
+        values = np.broadcast_to(rows + day + np.arange(5)[:, None, None] / 8, (5, 4096, 4096))
+        times = np.datetime64("2024-01-01", "ns") + (24 * day + np.arange(5)).astype("m8[h]")
+        dataset = xr.Dataset({"sst": (("time", "y", "x"), values)}, {"time": times})
+        encoding = {"sst": {"compression": "zstd", "complevel": 1, "chunksizes": (1, 512, 4096)}}
+        dataset.to_netcdf(folder / f"raw/day{day}.nc", encoding=encoding)
+    options = {"pipeline_batch_size": 1, "zarr_chunk_shape": {"time": 10, "y": 1024, "x": 2048}}
+    run = namespace.start(options=options, parallelism=1)
+
+    run.succeeds()
+
+    assert len(run.pods("assemble")) > 1
+    with xr.open_zarr(folder / "cube.zarr", group="default", chunks=None) as cube:
+        expected = [rows[:, 0] + day + step / 8 for day in range(2) for step in range(5)]
+        for column in (0, -1):
+            np.testing.assert_array_equal(cube["sst"][:, :, column], expected)

@@ -23,7 +23,7 @@ def test_a_run_is_scaled_up_suspended_and_resumed_without_losing_a_batch(namespa
     run.until(lambda: run.condition("Claimed").get("status") == "False", "the claim to be freed")
     assert (run.status["phase"], run.status["progress"]) == ("Suspended", "2/3")
     assert run.claim() is None
-    assert not run.working_pods()
+    assert not run.live_pods()
 
     archive.release()
     run.patch(suspend=False)
@@ -42,7 +42,7 @@ def test_a_deadline_fails_the_run_and_its_time_to_live_deletes_it(namespace):
 
     assert run.fails()["reason"] == "DeadlineExceeded"
     eventually(lambda: run.claim() is None, "the claim to be freed")
-    assert not run.working_pods()
+    assert not run.live_pods()
 
     run.patch(ttlSecondsAfterFinished=5)
 

@@ -49,10 +49,11 @@ def assert_ends_as_if_undisturbed(run, archive):
 def test_the_operator_is_killed_at_every_stage(cluster, namespace):
     archive = Archive(namespace, days=2)
     operator = cluster.leader()
+    restarts = container(cluster, operator)["restartCount"]
     run = archive.start(held_at=1)
     claim = eventually(run.claim, "the claim", interval=0.1)["metadata"]["uid"]
 
-    for kills, step in enumerate(("plan", "process", "commit")):
+    for kills, step in enumerate(("plan", "process", "commit"), restarts):
         eventually(lambda step=step: run.jobs(step), f"the {step} Job", interval=0.1)
         eventually(lambda n=kills: container(cluster, operator)["restartCount"] == n, "the restart", interval=0.1)
         send("SIGKILL", cluster, operator)

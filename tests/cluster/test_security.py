@@ -33,7 +33,8 @@ def test_the_longest_name_and_awkward_text_arrive_as_typed(namespace):
 
     assert run.succeeds()["output"]["uri"] == f"pvc://data/{AWKWARD}.zarr"
     assert len((folder / f"{AWKWARD}.log").read_text().splitlines()) == 2
-    assert_cube_equals(folder / f"{AWKWARD}.zarr", concatenated(folder / AWKWARD))
+    cube = (folder / f"{AWKWARD}.zarr").rename(folder / "cube.zarr")  # zarr would read the name as a URL
+    assert_cube_equals(cube, concatenated(folder / AWKWARD))
     assert run.jobs("process")[0]["spec"]["parallelism"] == 1, "the volume takes one pod at a time"
 
 
@@ -41,7 +42,7 @@ def test_pods_run_without_root_token_or_a_writable_root(cluster, namespace):
     archive = Archive(namespace, days=1)
     namespace.volume("cubes")
     env = [{"name": "SECRET", "value": "expanded"}, {"name": "TEXT", "value": AWKWARD}]
-    run = archive.start(held_at=0, target="pvc://cubes/cube.zarr", options={"x_log": "/tmp/reads"}, pod={"env": env})
+    run = archive.start(held_at=0, target="pvc://cubes/cube.zarr", pod={"env": env})
     (pod,) = run.until(run.working_pods, "a pod")
     survey = """if True:
         import json, os

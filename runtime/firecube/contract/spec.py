@@ -56,7 +56,7 @@ class Location(Model):
                 f"self.matches('^(s3://[A-Za-z0-9][-A-Za-z0-9._]*|pvc://{_DNS_NAME})(/|$)')",
                 "must be s3://bucket/key or pvc://claim/path; local files would vanish with the pod",
             ),
-            ("!self.matches('/[.][.](/|$)')", "must not contain '..': give the path from the top"),
+            ("!self.matches('/[.][.]?(/|$)|[^:]//')", "must not contain '..', '.' or '//': give the plain path"),
         ),
     )
     """`s3://bucket/key`, or `pvc://claim/path` for a PersistentVolumeClaim in the run's namespace."""
