@@ -306,3 +306,14 @@ def test_fill_values_that_differ_are_shown_as_numbers(meet):
     usual.sst.attrs["_FillValue"], odd.sst.attrs["_FillValue"] = -999.0, -1.0
     with pytest.raises(FirecubeError, match=r"_FillValue of sst differs: .* has -1\.0, but .* has -999\.0"):
         meet(usual, odd)
+
+
+def test_integers_and_floats_with_one_fill_value_give_one_cube_in_either_order(tmp_path):
+    for types in (("i2", "f4"), ("f4", "i2")):
+        files = {
+            f"f{index}": granule(2 * index, 2).assign(raw=("time", np.array([1, -9], dtype), {"_FillValue": -9}))
+            for index, dtype in enumerate(types)
+        }
+        ingest(FileByFile, save(tmp_path / "source", **files), tmp_path / types[0])
+    np.testing.assert_array_equal(open_cube(tmp_path / "i2").raw, [1, np.nan, 1, np.nan])
+    assert snapshot(tmp_path / "i2") == snapshot(tmp_path / "f4")

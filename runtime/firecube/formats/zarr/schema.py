@@ -79,10 +79,12 @@ class Variable(Part):
         return fill_json(self.data_type, declared if kind in "iu" and declared else 0)
 
     def written_attrs(self) -> dict[str, Any]:
-        floating = dtype_of(self.data_type).kind == "f"
-        return self.attrs | (
-            {"_FillValue": self.attrs.get("_FillValue", float_attribute(math.nan))} if floating else {}
-        )
+        if dtype_of(self.data_type).kind != "f":
+            return self.attrs
+        # It is still a plain number if the earliest file had integers.
+        return self.attrs | {
+            "_FillValue": float_attribute(float_from_attribute(self.attrs.get("_FillValue", math.nan)))
+        }
 
 
 def state_variable(time_dim: str) -> Variable:
