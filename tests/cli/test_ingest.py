@@ -117,6 +117,8 @@ def test_a_manifest_as_people_save_it(source, tmp_path, data):
         (MANIFEST.replace("  plugin", "\tplugin"), "line 6 is not valid YAML"),
         (MANIFEST.replace("pvc://raw/days", "pvc://raw/../days"), "without '.', '..' or '//'"),
         (MANIFEST + "  pod: &loop {labels: *loop}\n", "nests too deeply"),
+        (MANIFEST + "  suspend: !!bool maybe\n", "is not valid YAML"),
+        (MANIFEST + "  parallelism: =\n", "spec.parallelism: Input should be a valid integer"),
         ("kind: Job", "no document with `kind: IngestRun`"),
     ],
 )

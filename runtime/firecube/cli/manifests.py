@@ -15,10 +15,10 @@ _MAX_VALUES = 100_000
 
 
 class _Loader(yaml.SafeLoader):
-    """As kubectl reads it: dates and 12:30 stay text. A key given twice is refused."""
+    """As kubectl reads it: dates, 12:30 and = stay text. A key given twice is refused."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
-        first: [(tag, pattern) for tag, pattern in resolvers if not tag.endswith(":timestamp")]
+        first: [(tag, pattern) for tag, pattern in resolvers if not tag.endswith((":timestamp", ":value"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
@@ -43,7 +43,7 @@ def read_runs(path: Path) -> list[spec.RunSpec]:
         raise ConfigurationError(f"{path} is larger than 1 MiB, so it is no manifest.")
     try:
         documents = list(yaml.load_all(path.read_bytes(), _Loader))
-    except (yaml.YAMLError, OSError, ValueError, RecursionError) as error:
+    except (yaml.YAMLError, OSError, ValueError, KeyError, AttributeError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
         raise ConfigurationError(f"{path}{where} is not valid YAML: {getattr(error, 'problem', error)}.") from None
