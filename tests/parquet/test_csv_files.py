@@ -252,3 +252,16 @@ def test_bad_gzip_files_are_skipped_on_request(tmp_path, monkeypatch):
     assert "cut short" in skipped
     assert "the limit" in skipped
     assert read_dataset(tmp_path / "out").to_pydict() == {"a": [7], "b": [8]}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("name,25%,50%\nx,1.5,2\n", {"name": ["x"], "25%": [1.5], "50%": [2]}),
+        ("Title\n\na,b,c\nx,y,\n", {"a": ["x"], "b": ["y"], "c": [None]}),
+        ("id,a\n1,1\n2,2\n3b,\n", {"id": ["1", "2", "3b"], "a": [1, 2, None]}),
+        ("s,a,b\nx,,\ny,<2,<5\nz,3,4\n", {"s": ["x", "y", "z"], "a": [None, "<2", "3"], "b": [None, "<5", "4"]}),
+    ],
+)
+def test_what_only_resembles_a_stray_row_is_read(read, text, expected):
+    assert read(text) == expected

@@ -17,7 +17,7 @@ def mark_of_rows(table: pa.Table) -> str:
     """Survives copying, renaming and compressing the files, if they make up the same table."""
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema.remove_metadata()) as writer:
-        writer.write_table(table.unify_dictionaries())
+        writer.write_table(table)
     return _mark(sink.getvalue())
 
 

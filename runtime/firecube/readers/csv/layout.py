@@ -171,25 +171,26 @@ def check_header(layout: Layout, table: pa.Table, config: CsvConfig) -> None:
     given = set(map(str.strip, layout.names))
     names = [name for name in table.column_names if name in given]
     values = [name for name in names if _NO_NAME.fullmatch(name) and _has_only_values(table[name])]
-    # Only a word above values shows that the line is a header. One above nothing may be a remark.
-    words = [
-        name
-        for name in names
-        if not (_NO_NAME.fullmatch(name) or _NO_VALUE.fullmatch(name))
-        and _has_only_values(table[name])
-        and table[name].null_count < len(table)
-    ]
+    words = [name for name in names if _is_name_of(name, table[name])]
+    # A word above nothing may be a remark in a row of data.
+    is_proven = any(table[name].null_count < len(table) for name in words)
     skip = f"skip_rows={layout.line - 1}"
-    if values and (layout.doubtful or not words):
+    if values and (layout.doubtful or not is_proven):
         raise IngestorError(
             f"line {layout.line} should be the header, but {values[0]!r} in it looks like data. Set {skip} if it "
             "is the header, or column_names if there is none. Otherwise the lines above it have too few cells"
         )
-    if layout.doubtful and not words:
+    if layout.doubtful and not (words and len(table)):
         raise IngestorError(
             f"the lines above line {layout.line} could be a title, or rows with too few cells. "
             f"Set {skip} if that line is the header"
         )
+
+
+def _is_name_of(name: str, column: pa.ChunkedArray) -> bool:
+    """Whether the header's cell is of another kind than the values below it."""
+    is_percentile = name.endswith("%") and column.type != pa.string()
+    return is_percentile or (not (_NO_NAME.fullmatch(name) or _NO_VALUE.fullmatch(name)) and _has_only_values(column))
 
 
 def _has_only_values(column: pa.ChunkedArray) -> bool:

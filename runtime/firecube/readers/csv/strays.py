@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from firecube.ingestor.api import IngestorError
-from firecube.readers.csv.cells import all_match, first_other, matching
+from firecube.readers.csv.cells import all_match, matching
 from firecube.readers.csv.columns import MISSING
 from firecube.readers.csv.layout import VALUE
 from firecube.readers.csv.numbers import PATTERNS
@@ -16,6 +16,8 @@ from firecube.readers.csv.options import CsvConfig
 
 _SAMPLE_ROWS = 32
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_NAME = re.compile(r" *[^\W\d]")
+_NOTE = r".*[ :].*"
 _NUMBER = rf" *(?:{'|'.join(PATTERNS.values())}) *"
 _VALUE_OR_GAP = f" *(?i:{VALUE.pattern}|{MISSING}) *"
 
@@ -50,7 +52,7 @@ def _check_preamble(text: dict[str, pa.StringArray], words: list[str], typed: li
         return
     rows = list(zip(*(cells[:_SAMPLE_ROWS].to_pylist() for cells in text.values()), strict=True))
     for index, row in enumerate(rows[1:], 1):
-        is_header = None not in row and len(set(row)) == len(row) and not any(map(VALUE.fullmatch, row))
+        is_header = None not in row and len(set(row)) == len(row) and all(map(_NAME.match, row))
         if is_header and None in rows[index - 1] and sum(_only_first_is_a_word(text[n][index:]) for n in words) > 1:
             raise IngestorError(
                 f"the row that begins with {row[0]!r} looks like the header, below other lines. Set skip_rows to "
@@ -67,9 +69,10 @@ def _check_footer(text: dict[str, pa.StringArray], words: list[str]) -> None:
         end -= 1
     above, below = text[name][:end], text[name][end:]
     is_filled = any(text[other][end - 1].is_valid for other in others) and above.null_count < end
-    if is_filled and all_match(above, _VALUE_OR_GAP) and not all_match(below, _VALUE_OR_GAP):
+    remarks = below.filter(pc.and_not(matching(below, _NOTE), matching(below, _VALUE_OR_GAP)))
+    if is_filled and len(remarks) and all_match(above, _VALUE_OR_GAP):
         raise IngestorError(
-            f"it ends with {first_other(below, _VALUE_OR_GAP)[:80]!r} alone in a row, below the values of {name!r}, "
+            f"it ends with {str(remarks[0])[:80]!r} alone in a row, below the values of {name!r}, "
             "like a footnote. Remove it, or keep it by making that column text with column_types"
         )
 
