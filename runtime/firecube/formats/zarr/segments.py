@@ -160,7 +160,7 @@ class SegmentStager:
 
             # Masking makes floats, which cannot hold every 64-bit integer.
             bounds = {str(each.attrs.get("bounds")) for each in dataset.variables.values()}
-            masked = {
+            masked: Any = {
                 name: False
                 for name, each in dataset.variables.items()
                 if each.dtype in (np.int64, np.uint64)
@@ -254,7 +254,7 @@ class SegmentStager:
                     yield write(values[region(corner, shape)], layout, (start + corner[0], *corner[1:]))
 
 
-def _in_numpy_types(name: str, variable: "xr.Variable") -> "xr.Variable":
+def _in_numpy_types(name: str, variable: Any) -> Any:
     """A dataset that was made from a data frame may keep pandas' own types. Missing numbers become NaN."""
     if isinstance(variable.dtype, np.dtype) or variable.ndim != 1:
         return variable
