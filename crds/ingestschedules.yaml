@@ -667,7 +667,10 @@ spec:
               product:
                 type: string
                 description: Name of the product.
+              target:
+                type: string
+                description: The target of the last success.
               timeEnd:
                 type: string
-                description: The product's last time step, as of the last success.
+                description: Its last time step, as of that success.
             type: object

@@ -132,9 +132,11 @@ class Metrics(Observer, Collector):
                 time_end = run.status.output.time_end if run.status.output else None
                 yield run.target, _Success(run.ended_at, _product_of(run), run.spec.target.uri, time_end)
         for schedule in self._schedules.values():
-            if at := schedule.status.last_successful_time:
-                target = Target.of(schedule.key.namespace, schedule.spec.run_template.spec.target)
-                yield target, _Success(at, *_labels_of(schedule), schedule.status.time_end)
+            status, location = schedule.status, schedule.spec.run_template.spec.target
+            # The template may have been pointed at another target since.
+            if status.last_successful_time and status.target == location.uri:
+                success = _Success(status.last_successful_time, *_labels_of(schedule), status.time_end)
+                yield Target.of(schedule.key.namespace, location), success
 
 
 def _product(namespace: str, spec: RunSpec, reported: str | None) -> Product:

@@ -118,6 +118,9 @@ def test_a_schedule_keeps_its_products_series_without_any_run(metrics):
     assert metrics.values("schedule_max_data_age_seconds") == [60]
     metrics.schedule_seen(a_schedule(status, suspend=True))
     assert not [sample for sample in metrics.samples() if "schedule" in sample.labels]
+    elsewhere = {"spec": {"plugin": "netcdf", "target": {"uri": "s3://cubes/new.zarr"}}}
+    metrics.schedule_seen(a_schedule(status, runTemplate=elsewhere))
+    assert metrics.values("newest_data_timestamp_seconds") == []
 
 
 def test_what_a_pod_or_a_user_says_stays_bounded_text(metrics):

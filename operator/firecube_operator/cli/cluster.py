@@ -1,8 +1,10 @@
 """Reaching the cluster as kubectl would, and finding a run in it."""
 
 import asyncio
+import functools
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -34,10 +36,26 @@ def cluster_options[F: Callable[..., Any]](*short_namespace_flag: str) -> Callab
 watch_option = click.option("--watch", is_flag=True, help="Follow the run to its end, and exit as `status` does.")
 
 
-@dataclass(frozen=True)
+@contextmanager
+def _reading_kubeconfig() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The client raises whatever a broken file or a login helper leads to.
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise Trouble(f"Cannot use the kubeconfig: {cause}. Check that `kubectl get ingestruns` works.") from None
+
+
+@dataclass
 class Cluster:
     api: Api
     namespace: str
+    connect: Callable[[], Awaitable[Api]]
+
+    async def log_in_again(self) -> None:
+        """Cloud logins last minutes, and the client does not renew them."""
+        await self.api.close()
+        with _reading_kubeconfig():
+            self.api = await self.connect()
 
     async def find(self, name: str) -> Run:
         """The run of that name, or else the newest run of the schedule of that name."""
@@ -58,18 +76,16 @@ def on_cluster[T](
     action: Callable[[Cluster], Awaitable[T]], namespace: str | None, context: str | None, kubeconfig: str | None
 ) -> T:
     async def connected() -> T:
-        try:
+        connect = functools.partial(Api.connect, context, kubeconfig)
+        with _reading_kubeconfig():
             chosen = namespace or default_namespace(context, kubeconfig)
-            api = await Api.connect(context, kubeconfig)
-        except Exception as error:  # The client raises whatever a broken file or a login helper leads to.
-            cause = " ".join(str(error).split()).rstrip(".")
-            raise Trouble(f"Cannot use the kubeconfig: {cause}. Check that `kubectl get ingestruns` works.") from None
+            cluster = Cluster(await connect(), chosen, connect)
         try:
-            return await action(Cluster(api, chosen))
+            return await action(cluster)
         except ApiError as error:
             raise Trouble(_explain(error)) from None
         finally:
-            await api.close()
+            await cluster.api.close()
 
     logging.getLogger("kubernetes").setLevel(logging.ERROR)
     try:

@@ -64,7 +64,7 @@ async def follow(cluster: Cluster, first: Run) -> int:
 
 
 async def _states(cluster: Cluster, run: Run) -> AsyncIterator[Run]:
-    """A run outlasts a restart of the API server, so a watch does too."""
+    """A run outlasts a login and a restart of the API server, so a watch does too."""
     yield run
     answered = time.monotonic()
     while not run.has_ended:
@@ -72,10 +72,12 @@ async def _states(cluster: Cluster, run: Run) -> AsyncIterator[Run]:
         try:
             body = await cluster.api.get(INGEST_RUNS, run.key)
         except ApiError as error:
-            may_pass = error.status in (0, HTTPStatus.TOO_MANY_REQUESTS) or error.status >= 500
-            if may_pass and time.monotonic() - answered < OUTAGE_PATIENCE_SECONDS:
-                continue
-            raise
+            may_pass = error.status in (0, HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS) or error.status >= 500
+            if not may_pass or time.monotonic() - answered > OUTAGE_PATIENCE_SECONDS:
+                raise
+            if error.status == HTTPStatus.UNAUTHORIZED:
+                await cluster.log_in_again()
+            continue
         if body is None or body["metadata"]["uid"] != run.uid:
             raise Trouble(f"The IngestRun {run.key} was deleted before its end was seen.")
         run, answered = Run.of(body), time.monotonic()

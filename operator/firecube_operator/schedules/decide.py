@@ -77,7 +77,7 @@ def _record_ends(decision: Decision, ended: list[Run], now: datetime) -> None:
     for run in ended:
         is_success = run.status.phase is Phase.SUCCEEDED
         if is_success and run.ended_at >= (status.last_successful_time or run.ended_at):
-            status.last_successful_time = run.ended_at
+            status.last_successful_time, status.target = run.ended_at, run.spec.target.uri
             status.time_end = run.status.output.time_end if run.status.output else None
     if ended and (status.last_run is None or ended[-1].ended_at >= status.last_run.completion_time):
         last = _summary(ended[-1])

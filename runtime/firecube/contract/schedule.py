@@ -110,5 +110,7 @@ class ScheduleStatus(Model):
     """The run that ended last."""
     product: str | None = None
     """Name of the product."""
+    target: str | None = None
+    """The target of the last success."""
     time_end: str | None = None
-    """The product's last time step, as of the last success."""
+    """Its last time step, as of that success."""
