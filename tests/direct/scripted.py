@@ -5,8 +5,8 @@ import pickle
 import warnings
 
 import numpy as np
-
 import zarr
+
 from firecube.ingestor.api import DirectZarrIngestor, IndexSpec, ItemInfo, WriteIntent, ZarrArraySpec, ZarrGroupSpec
 from support import ingest
 

@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 import pytest
-
 import zarr
+
 from direct.scripted import Bench, field, slots_of, static, whole
 from firecube.ingestor.api import IndexedWrite, IngestorError, TimeAxis
 

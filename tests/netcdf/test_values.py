@@ -255,3 +255,13 @@ def test_the_whole_epoch_counts(source, cube_of, epoch, calendar):
 def test_an_ambiguous_epoch_is_refused(source, refusal, epoch, cause):
     write_raw(source / "a.nc", [1], {"units": f"hours since {epoch}"}, v=(["time"], np.ones(1), {}))
     assert cause in refusal(source)
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate dimension names")
+def test_a_variable_that_uses_one_dimension_twice_as_averaging_kernels_do(source, cube_of, any_size):
+    kernels = np.arange(18.0).reshape(2, 3, 3)
+    write_days(source, range(2))
+    for day, path in enumerate(sorted(source.iterdir())):
+        with netCDF4.Dataset(path, "a") as file:
+            file.createVariable("kernel", "f8", ("time", "lat", "lat"))[:] = kernels[day : day + 1]
+    np.testing.assert_array_equal(cube_of(source).kernel.values, kernels)

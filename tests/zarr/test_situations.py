@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+import zarr
 
 from firecube.ingestor.api import FirecubeError
 from pickled import FileByFile, Merging, save
-from support import assert_cube_equals, granule, ingest, open_cube, snapshot
+from support import STATE, assert_cube_equals, granule, ingest, open_cube, snapshot
 
 
 def joined(*datasets):
@@ -80,6 +81,18 @@ def test_a_file_that_differs_is_refused_by_name_with_both_values(meet, odd, name
 def test_the_same_coordinates_in_another_projection_are_refused(meet, attributes):
     with pytest.raises(FirecubeError, match=r"The attribute \w+ of crs differs"):
         meet(granule(0).assign(crs=((), 0, attributes(32))), granule(1).assign(crs=((), 0, attributes(33))))
+
+
+def test_static_data_that_is_no_grid_gets_no_leeway(meet):
+    with pytest.raises(FirecubeError, match=r"mass\[0\] differs"):
+        meet(granule(0).assign(mass=("lat", [1e9] * 3)), granule(1).assign(mass=("lat", [1e9 + 10] * 3)))
+
+
+@pytest.mark.parametrize(("key", "usual", "odd"), [("Slope", 0.1, 0.2), ("Units", "K", "degC")])
+def test_scaling_and_units_that_hdf_products_spell_their_own_way(meet, key, usual, odd):
+    files = [granule(day).assign(n=("time", [1], {key: value})) for day, value in enumerate((usual, odd))]
+    with pytest.raises(FirecubeError, match=f"The attribute {key} of n differs"):
+        meet(*files)
 
 
 def test_static_data_must_not_change(meet):
@@ -219,6 +232,17 @@ def test_a_group_deleted_by_hand_is_noticed_and_rebuilt(tmp_path):
     assert_cube_equals(target, granule(0, 2), "raw")
     assert_cube_equals(target, granule(0, 2) * 2, "derived/double")
     assert set(xr.open_datatree(target, engine="zarr").groups) == {"/", "/raw", "/derived", "/derived/double"}
+
+
+def test_a_cube_shortened_by_hand_is_noticed(tmp_path):
+    source, target = save(tmp_path / "source", a=granule(0), b=granule(1), c=granule(2)), tmp_path / "cube"
+    ingest(FileByFile, source, target, zarr_chunk_shape={"time": 1})
+    for name in ("sst", "time", STATE):
+        array = zarr.open_array(target / "default" / name)
+        array.resize((1, *array.shape[1:]))
+    ingest(FileByFile, source, target, input_filters=["!c.pkl"])
+    assert ingest(FileByFile, source, target)["counts"]["items_done"] == 1
+    assert_cube_equals(target, granule(0, 3))
 
 
 def test_an_array_deleted_by_hand_is_refused_with_the_way_out(tmp_path):

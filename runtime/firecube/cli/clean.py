@@ -5,7 +5,9 @@ import click
 from firecube.cli.settings import existing_target
 from firecube.cli.terminal import counted
 from firecube.engine import upkeep
+from firecube.errors import ConfigurationError
 from firecube.executors.local import claim
+from firecube.plugin.writer import CONTROL_FOLDER
 
 
 @click.command()
@@ -23,6 +25,8 @@ def clean(target: str, older_than: float) -> None:
     Published data is never touched. A run that still needed the staging redoes its batches.
     """
     place = existing_target(target)
+    if not place.open().children(CONTROL_FOLDER):
+        raise ConfigurationError(f"Firecube has never written to {place.address}. Check the target's spelling.")
     with claim(place):
         cleaned = upkeep.clean(place.open(), older_than * 3600)
     click.echo(f"Removed {counted(cleaned.batches, 'staged batch')} ({cleaned.bytes:,} bytes).")

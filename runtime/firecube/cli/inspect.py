@@ -100,7 +100,7 @@ def _text(report: dict[str, Any], moment: str | None) -> Iterator[str]:
     elif unfinished["staged_batches"] or unfinished["staged_bytes"]:
         yield (
             f"\nUnfinished: {counted(unfinished['staged_batches'], 'batch')} staged ({unfinished['staged_bytes']:,} "
-            "bytes). The same command goes on from there; `firecube clean` removes them."
+            "bytes). A later run keeps those that it needs; `firecube clean` removes them."
         )
     if "sources" in report:
         yield f"\n{counted(report['steps_at_time'], 'step')} at {moment}"

@@ -70,7 +70,8 @@ class Pool:
 
     def __init__(self, run: Run, count: int, scratch: Path) -> None:
         self.count = count
-        self._workers = [_Process(run, scratch) for _ in range(count)]
+        self._new_workers: Callable[[], list[_Process]] = lambda: [_Process(run, scratch) for _ in range(count)]
+        self._workers = self._new_workers()
 
     def __enter__(self) -> Self:
         for worker in self._workers:
@@ -103,6 +104,7 @@ class Pool:
             except BaseException:
                 threads.shutdown(wait=False, cancel_futures=True)
                 self._close()
+                self._workers = self._new_workers()  # They start only if the run plans again.
                 raise
 
 

@@ -35,6 +35,8 @@ class AppendedZarr(ZarrFormat):
             batch.receipt.parts.clear()  # With many batches, this copy would double the commit's memory.
         draft, hierarchy = Draft(), Hierarchy(target.store)
         for group, sources in sorted(groups.items()):
+            if not hierarchy.is_as_committed(group):
+                draft.reopened.append(group)
             self._add_group(draft, Frame(group, sources, hierarchy), target, staging)
         draft.metadata = hierarchy.stage(staging)
         return draft

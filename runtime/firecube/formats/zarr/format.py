@@ -24,7 +24,7 @@ class ZarrFormat(Format):
             )
 
     def surviving(self, store: Store, outputs: set[str]) -> set[str]:
-        return set(filter(Hierarchy(store).is_whole, outputs))
+        return set(filter(Hierarchy(store).is_as_committed, outputs))
 
     def assemble(self, tasks: Sequence[Any], staging: Staging) -> list[Move]:
         return assembly.assemble(tasks, staging)

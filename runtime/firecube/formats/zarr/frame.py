@@ -51,7 +51,7 @@ class Frame:
     def _check_cube(self) -> None:
         arrays, where = self.cube.arrays, f"The group {self.group or '/'} of {self._hierarchy.store.root}"
         rebuild = "Delete the group's folder and run again to rebuild it."
-        if arrays and (lost := self._hierarchy.committed_arrays(self.group) - arrays.keys()):
+        if arrays and (lost := self._hierarchy.lost_arrays(self.group)):
             raise DamagedDataError(f"{where} has lost the array {min(lost)}. {rebuild}")
         if arrays and self.time_dim not in arrays:
             raise SchemaDriftError(f"{where} has no coordinate {self.time_dim!r} to append along. Use a new target.")

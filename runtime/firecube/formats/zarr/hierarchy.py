@@ -81,14 +81,18 @@ class Hierarchy:
                 found |= {join(name, below): each for below, each in self.descendants(join(path, name)).items()}
         return found
 
-    def committed_arrays(self, path: str) -> set[str]:
-        """The arrays that a group had after its last commit."""
+    def _committed_shapes(self, path: str) -> dict[str, object]:
+        """Of the arrays that a group had after its last commit. A group that another tool wrote has none."""
         listed = ((self.node(path) or {}).get("consolidated_metadata") or {}).get("metadata", {})
-        return {name for name, each in listed.items() if "/" not in name and each["node_type"] == "array"}
+        return {name: each["shape"] for name, each in listed.items() if "/" not in name and "shape" in each}
 
-    def is_whole(self, path: str) -> bool:
-        """Whether nobody has deleted the group or one of its arrays."""
-        return self.node(path) is not None and self.committed_arrays(path) <= self.names(path)
+    def lost_arrays(self, path: str) -> set[str]:
+        return self._committed_shapes(path).keys() - self.arrays(path).keys()
+
+    def is_as_committed(self, path: str) -> bool:
+        """Whether nobody has deleted, resized or rewritten the group or one of its arrays."""
+        shapes, arrays = self._committed_shapes(path), self.arrays(path)
+        return bool(shapes) and all(arrays.get(name, {}).get("shape") == shape for name, shape in shapes.items())
 
     def set_group(self, path: str, attributes: dict[str, object]) -> None:
         self.set(path, {"zarr_format": 3, "node_type": "group", "attributes": attributes})
@@ -105,7 +109,9 @@ class Hierarchy:
                 f"{self.store.root}/{path} holds chunks but no {METADATA}, and they would show through a new array. "
                 "Delete the group's folder and run again to rebuild it."
             )
-        if canonical(document) == canonical(known) and self.node(""):
+        group, _, name = path.rpartition("/")
+        consolidated = self.node("") and self._committed_shapes(group).get(name) == document.get("shape")
+        if consolidated and canonical(document) == canonical(known):
             return
         self._documents[path] = document
         self._changed.add(path)

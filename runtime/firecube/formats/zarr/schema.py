@@ -34,6 +34,8 @@ _MEANING = (
     *("flag_values", "flag_masks", "flag_meanings", "grid_mapping_name"),
 )
 """Attributes that change what the stored numbers say."""
+_MEANING_OUTSIDE_CF = {"slope", "intercept", "scale", "offset", "scalefactor", "fillvalue", "units", "unit"}
+"""Their like in HDF products, in any letter case. No reader applies these, so users will."""
 
 
 class Variable(Part):
@@ -159,6 +161,7 @@ def _check(name: str, own: Variable, witness: Witness, known: Variable, source: 
         keys += tuple(key for key, value in (known.attrs | own.attrs).items() if not isinstance(value, str))
     else:  # With a name and numbers beside it, another WKT may be only another spelling.
         keys += ("crs_wkt", "spatial_ref")
+    keys += tuple(key for key in known.attrs | own.attrs if key != "units" and key.lower() in _MEANING_OUTSIDE_CF)
     for key in keys:
         left, right = _attribute(own, key), _attribute(known, key)
         compare(

@@ -67,11 +67,6 @@ def _is_plain_numbers(field: Field) -> bool:
 
 def _raw(name: str, field: Field, lazy_dim: str | None) -> Variable:
     source, attrs = field.source, dict(field.attrs)
-    if len(set(field.dims)) < len(field.dims):
-        raise IngestorError(
-            f"the variable {name} uses a dimension twice ({', '.join(field.dims)}), which xarray cannot work with. "
-            f"Leave it out with drop_variables={name}."
-        )
     if isinstance(source.datatype, netCDF4.CompoundType | netCDF4.VLType) and source.dtype is not str:
         raise IngestorError(
             f"the variable {name} has a compound or ragged type, which the cube cannot hold. "

@@ -29,7 +29,7 @@ def settle_arrays(
     """The group's arrays as they will be, in the layouts that they are stored in, and the stored ones."""
     stored, (first, witness) = stored_group(hierarchy, group), declarations[0]
     where = f"The group {group or '/'} of {hierarchy.store.root}"
-    if stored and hierarchy.node(group) and not hierarchy.is_whole(group):
+    if stored and hierarchy.lost_arrays(group):
         raise DamagedDataError(f"{where} has lost an array. Delete the group's folder and run again to rebuild it.")
     if STATE in stored and STATE not in first.arrays:
         raise witness.refuse(f"{where} is appended to along time, not written slot by slot. Use a new target.")
