@@ -185,11 +185,17 @@ class S3Store(Store):
 
     def move(self, source: str, destination: str) -> None:
         origin = {"Bucket": self._bucket, "Key": self._key(source)}
-        self._retried(
-            "write",
-            destination,
-            lambda: self._call("copy_object", Key=self._key(destination), CopySource=origin),
-        )
+        try:
+            self._retried(
+                "write",
+                destination,
+                lambda: self._call("copy_object", Key=self._key(destination), CopySource=origin),
+            )
+        except FirecubeError:
+            # SeaweedFS can answer InvalidArgument when another writer has just removed the source.
+            if self.stat(source) is None:
+                raise FileNotFoundError(source) from None
+            raise
 
     def sync(self, keys: Iterable[str]) -> None:
         """An acknowledged write is already durable."""
