@@ -21,9 +21,10 @@ def root(cluster, monkeypatch):
 
 def test_of_racing_creates_exactly_one_wins(root, cluster):
     store = Place.parse(root, StorageConfig("s3", cluster.s3_endpoint)).open()
-    with ThreadPoolExecutor(6) as racers:
-        for key in map(str, range(10)):
-            won = list(racers.map(store.create, [key] * 6, [bytes([racer]) for racer in range(6)]))
+    # Each loser waits seconds for a lock inside SeaweedFS, so there are few.
+    with ThreadPoolExecutor(3) as racers:
+        for key in map(str, range(4)):
+            won = list(racers.map(store.create, [key] * 3, [bytes([racer]) for racer in range(3)]))
             assert won.count(True) == 1
             assert cluster.s3.cat_file(f"{root}/{key}") == bytes([won.index(True)])
 

@@ -12,6 +12,8 @@ import pytest
 from faults import objects
 from firecube.ingestor.api import FirecubeError, StorageError
 from firecube.storage import s3
+from firecube.storage.place import Place
+from firecube.storage.settings import storage_config
 from pickled import FileByFile, save
 from support import assert_cube_equals, granule, ingest, snapshot
 
@@ -79,6 +81,17 @@ def test_every_request_may_fail_once(proxy, bucket, source, fault):
     manifest = ingest(FileByFile, bucket.upload(source, "raw"), f"{bucket.uri}/cube", upload_workers=1)
     assert manifest["commit"] == 1
     assert_cube_equals(f"{bucket.uri}/cube", granule(0, 2))
+
+
+def test_a_vanished_source_is_recognised_whatever_the_store_answers(proxy, bucket):
+    """SeaweedFS can say InvalidArgument."""
+    store = Place.parse(bucket.uri, storage_config(os.environ)).open()
+    store.put("present", b"x")
+    proxy.meddle = lambda request: 400 if request.headers["x-amz-copy-source"] else None
+    with pytest.raises(FileNotFoundError):
+        store.move("gone", "new")
+    with pytest.raises(StorageError):
+        store.move("present", "new")
 
 
 def test_a_request_that_stalls_is_tried_again(proxy, bucket, source, monkeypatch):
