@@ -29,9 +29,12 @@ def best_reference(plugin, source, *flags, **options):
     candidates = [
         lambda target, own=own: run(target, "-w", "direct", *flags, **options, **own) for own in REFERENCE_SETTINGS
     ]
-    walls = [measure(candidate(fresh("tuning"))).wall for candidate in candidates]
-    print(f"The reference is fastest with {REFERENCE_SETTINGS[walls.index(min(walls))]}.", flush=True)
-    return candidates[walls.index(min(walls))]
+    if not (remembered := WORK / f"{source.name}.best").exists():
+        walls = [measure(candidate(fresh("tuning"))).wall for candidate in candidates]
+        remembered.write_text(str(walls.index(min(walls))))
+    best = int(remembered.read_text())
+    print(f"The reference is fastest with {REFERENCE_SETTINGS[best]}.", flush=True)
+    return candidates[best]
 
 
 def race(title, contenders, repeats, check):

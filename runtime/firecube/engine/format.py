@@ -42,6 +42,8 @@ class Format(ABC):
     """Which of `on_duplicate` and `on_late` it obeys."""
     unique_batch_ids: ClassVar[bool] = False
     """Batch numbers go on from the last commit, instead of starting at 0."""
+    imports: ClassVar[tuple[str, ...]] = ()
+    """Slow modules that workers and commit both need. They are loaded once, before workers are forked."""
     restage: Callable[[PlannedBatch], Receipt]
     """Only in `assemble`: calls the plugin for a batch again, when what it staged cannot be converted."""
 

@@ -1,6 +1,7 @@
 """Processes that run the engine's functions, so that a crash in a plugin takes only its batch down."""
 
 import gc
+import importlib
 import multiprocessing
 import os
 import queue
@@ -69,6 +70,8 @@ class Pool:
     """Enter it before anything starts a thread: workers can then be forked, and pay for no imports."""
 
     def __init__(self, run: Run, count: int, scratch: Path) -> None:
+        for module in run.format_class.imports:
+            importlib.import_module(module)
         self.count = count
         self._new_workers: Callable[[], list[_Process]] = lambda: [_Process(run, scratch) for _ in range(count)]
         self._workers = self._new_workers()

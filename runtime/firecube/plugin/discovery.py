@@ -2,6 +2,7 @@
 
 # pathlib costs several times what the system call does, and archives hold a million files.
 
+import dataclasses
 import fnmatch
 import os
 import re
@@ -95,6 +96,8 @@ def discover_input_files(
         raise MissingSourceError("This plugin needs a source. Give --input-data, or spec.source in an IngestRun.")
     search = current_search()
     place = Place.parse(os.fspath(source), storage_config or search.config)
+    if search.source and search.source.holds(place.address):  # Messages name it as the user did.
+        place = dataclasses.replace(place, uri=search.source.uri_of(place.address))
     # The run's filters are about its source, and not about, say, a folder that the plugin has unpacked.
     in_source = search.source is None or search.source.holds(place.address)
     search.listed |= in_source

@@ -30,8 +30,9 @@ class Encoding:
 
     def encode(self, table: pa.Table) -> bytes:
         sink = pa.BufferOutputStream()
-        # Measurements seldom repeat, and building a dictionary only to drop it doubles the time to write them.
-        repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
+        # Measurements and their times seldom repeat, and building a dictionary only to drop it doubles the cost.
+        varied = (pa.types.is_floating, pa.types.is_timestamp)
+        repeating = [field.name for field in table.schema if not any(is_kind(field.type) for is_kind in varied)]
         pq.write_table(table, sink, self.row_group_size, compression=self.compression, use_dictionary=repeating)
         return bytes(sink.getvalue())
 

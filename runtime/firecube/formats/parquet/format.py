@@ -20,6 +20,7 @@ _NOT_DATA = {CONTROL_FOLDER, "lost+found", ".DS_Store"}
 class ParquetFormat(Format):
     name = "parquet"
     unique_batch_ids = True
+    imports = ("firecube.formats.parquet.stager",)
 
     @property
     def _template(self) -> TableSettings:

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
-from firecube.engine.records import Item, Receipt
+from firecube.engine.records import Item, Receipt, checksum
 from firecube.errors import ResumeConflictError
 from firecube.formats.parquet.records import PublishedPart, StagedPart, named
 
+_CHECKSUMS = 16
 _MARK_DIGITS = 20
 
 
@@ -18,7 +19,11 @@ def mark_of_rows(table: pa.Table) -> str:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema.remove_metadata()) as writer:
         writer.write_table(table)
-    return _mark(sink.getvalue())
+    # Hashing every byte would take a twentieth of a run. Several checksums are as unlikely to meet by chance.
+    data = memoryview(sink.getvalue())
+    size = len(data) // _CHECKSUMS + 1
+    sums = [checksum(data[start : start + size].tobytes()) for start in range(0, len(data), size)]
+    return _mark(repr((len(data), sums)).encode())
 
 
 def _mark_of_file(item: Item) -> str | None:

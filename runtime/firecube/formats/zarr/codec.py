@@ -7,7 +7,6 @@ import warnings
 from typing import Any
 
 import numpy as np
-from numcodecs import VLenBytes, VLenUTF8, Zstd
 
 from firecube.engine.records import checksum
 from firecube.errors import ConfigurationError
@@ -25,23 +24,33 @@ from firecube.formats.zarr.layout import (
 from firecube.storage.store import MAX_OBJECT_BYTES
 
 _ABSENT = np.iinfo(np.uint64).max
-_PIECES = Zstd(level=1)
+
+
+@functools.cache
+def _numcodec(name: str, **settings: Any) -> Any:
+    import numcodecs  # Runs that write Parquet should not pay for it.
+
+    return numcodecs.get_codec({"id": name, **settings})
 
 
 def pack(values: Array, layout: Layout) -> bytes:
     """Part of an array, in a form that only assembly reads."""
     flat = np.ascontiguousarray(values).ravel()
-    return bytes(_PIECES.encode(_text_codec(layout).encode(flat) if flat.dtype.kind == "O" else flat.view("B")))
+    return bytes(
+        _numcodec("zstd", level=1).encode(
+            _text_codec(layout).encode(flat) if flat.dtype.kind == "O" else flat.view("B")
+        )
+    )
 
 
 def unpack(data: bytes, layout: Layout, shape: Shape) -> Array:
-    raw = _PIECES.decode(data)
+    raw = _numcodec("zstd").decode(data)
     flat: Array = _text_codec(layout).decode(raw) if layout.dtype.kind == "O" else np.frombuffer(raw, layout.dtype)
     return flat.reshape(shape)
 
 
 def _text_codec(layout: Layout) -> Any:
-    return VLenUTF8() if layout.data_type == canonical(TEXT) else VLenBytes()
+    return _numcodec("vlen-utf8" if layout.data_type == canonical(TEXT) else "vlen-bytes")
 
 
 def padded(values: Array, layout: Layout) -> Array:
@@ -104,7 +113,7 @@ def _usual_compressors(layout: Layout) -> list[Any] | None:
     """For numbers with Zstandard or no compression, which need no trip through zarr's event loop."""
     serializer, *rest = json.loads(layout.codecs)
     if is_number(layout.data_type) and serializer == LITTLE_ENDIAN and all(each["name"] == "zstd" for each in rest):
-        return [Zstd(**each.get("configuration", {})) for each in rest]
+        return [_numcodec("zstd", **each.get("configuration", {})) for each in rest]
     return None
 
 

@@ -16,6 +16,7 @@ class ZarrFormat(Format):
     """What appended and directly written cubes have in common."""
 
     name = "zarr"
+    imports = ("numcodecs",)
 
     def check_target(self, target: Target) -> None:
         if {".zgroup", ".zarray"} & set(target.store.children("")):
