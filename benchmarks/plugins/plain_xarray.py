@@ -1,5 +1,6 @@
 """What people write first. It runs on both implementations."""
 
+import netCDF4
 import xarray as xr
 
 from firecube.ingestor.api import GenericZarrIngestor, register_ingestor
@@ -19,5 +20,6 @@ class Plain(GenericZarrIngestor):
 @register_ingestor("lazy_xarray")
 class Lazy(Plain):
     def build_dataset(self, group, items, ctx):
+        netCDF4.set_chunk_cache(0)  # Otherwise each open file keeps whatever has been read from it.
         opened = [xr.open_dataset(ctx.materialize(item), engine="netcdf4", chunks={}) for item in items]
         return xr.concat(opened, "time", **JOIN)
