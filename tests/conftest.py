@@ -15,6 +15,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Every start of the command would compile xarray again.
+
 # No test may find a developer's own credentials or reach a real service.
 for name in [name for name in os.environ if name.startswith(("AWS_", "FIRECUBE_"))]:
     del os.environ[name]

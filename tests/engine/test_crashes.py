@@ -3,13 +3,16 @@
 import functools
 import itertools
 import re
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 import pytest
 import scanner_plugin
 
-from faults import filesystem, killed_at, objects, receipted_files
+from faults import before_each_write, filesystem, killed_at, objects, receipted_files
 from firecube.engine.format import Template
+from firecube.executors import local
+from firecube.ingestor.api import FirecubeError
 from pickled import FileByFile, save
 from support import assert_cube_equals, granule, ingest, open_cube
 
@@ -135,6 +138,31 @@ def test_the_same_command_finishes_a_run_stopped_at_any_write(name, root, tmp_pa
     assert next(number for number in itertools.count() if not killed_at(number, run)) > 3
     finished = State(target)
     assert (finished.published, finished.unfinished) == (after.published, [])
+
+
+@pytest.mark.parametrize("name", ["direct", "parquet", "parquet append"])
+def test_a_run_overtaken_by_the_same_command_at_any_write_stores_nothing_twice(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(local, "claim", lambda target: nullcontext())
+    case = scenario(name, tmp_path)
+    targets = case.targets(tmp_path / "targets")
+    case.run(target := next(targets))
+    undisturbed = State(target).published
+    for number, target in enumerate(targets):
+        overtaken = []
+
+        def overtake(count, key, number=number, target=target, overtaken=overtaken):
+            if count == number:
+                overtaken.append(case.run(target))
+
+        try:
+            with before_each_write(overtake):
+                case.run(target)
+        except FirecubeError as error:  # Without parquet_append, the loser finds the target used.
+            assert name == "parquet" and "holds a finished run" in str(error)
+        assert State(target).published == undisturbed, f"paused before write {number}"
+        if not overtaken:
+            break
+    assert number > 15
 
 
 def test_the_undisturbed_append_is_right(tmp_path):
