@@ -25,8 +25,8 @@ JOURNAL = f"{CONTROL_FOLDER}/journal"
 OUTCOMES = f"{CONTROL_FOLDER}/outcomes"
 
 
-def checksum(data: bytes, running: int = 0) -> int:
-    return int(google_crc32c.extend(running, data))
+def checksum(data: bytes) -> int:
+    return int(google_crc32c.value(data))
 
 
 def digest(*parts: Any) -> str:

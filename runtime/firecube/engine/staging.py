@@ -3,7 +3,6 @@
 import uuid
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
@@ -60,17 +59,6 @@ class Staging:
         self.objects.append(blob)
         self._writing.append((self._pool.submit(self.store.put, blob.key, data), len(data)))
         self._wait(self._threads - 1)
-        return blob
-
-    def put_file(self, path: Path) -> Blob:
-        """The file may be deleted as soon as this returns."""
-        running = 0
-        with path.open("rb") as file:
-            while block := file.read(2**20):
-                running = checksum(block, running)
-        blob = Blob(self.new_key(), path.stat().st_size, running)
-        self.objects.append(blob)
-        self.store.put(blob.key, path)
         return blob
 
     def _wait(self, leaving: int) -> None:
