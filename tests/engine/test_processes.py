@@ -1,5 +1,6 @@
 """Real signals and real crashes, through the installed command."""
 
+import itertools
 import json
 import os
 import signal
@@ -7,9 +8,21 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+import pyarrow.parquet
 import pytest
+import scanner_plugin
 
-from support import FIRECUBE, assert_cube_equals, firecube, granule, option_flags, snapshot, wait_until, write_days
+from support import (
+    FIRECUBE,
+    assert_cube_equals,
+    concatenated,
+    firecube,
+    granule,
+    option_flags,
+    snapshot,
+    wait_until,
+    write_days,
+)
 
 
 class HeldRun:
@@ -107,3 +120,33 @@ def test_a_segfault_fails_its_file_by_name_and_can_be_skipped(tmp_path):
     manifest = json.loads(firecube(*command, "--option", "on_error=skip").stdout)
     assert [Path(each["file"]).name for each in manifest["skipped"]] == ["day02.nc"]
     assert_cube_equals(target, granule(0, 2))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("remote", [False, True])
+@pytest.mark.parametrize("plugin", ["netcdf", "scanner", "csv"])
+def test_every_format_resumes_after_its_process_group_is_killed(plugin, remote, tmp_path, bucket):
+    source, target = tmp_path / "source", f"{bucket.uri}/product" if remote else tmp_path / "product"
+    if plugin == "netcdf":
+        write_days(source, range(60))
+    elif plugin == "scanner":
+        scanner_plugin.write_samples(source, range(30))
+    else:
+        source.mkdir()
+        for number in range(60):
+            (source / f"{number}.csv").write_text(f"number,text\n{number},x\n")
+    arguments = ["ingest", plugin, "-i", source, "-t", target, *option_flags(pipeline_batch_size=1, pipeline_workers=2)]
+    # With so small a pipe, the run cannot log its way to the end before it is killed.
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "bufsize": 0, "pipesize": 4096}
+    with subprocess.Popen([FIRECUBE, *arguments], process_group=0, **pipes) as run:
+        list(itertools.islice((line for line in run.stderr if b"Staged" in line), 5))
+        os.killpg(run.pid, signal.SIGKILL)
+        assert run.wait() == -signal.SIGKILL
+    assert "batches that an unfinished run staged" in firecube(*arguments).stderr
+    product = bucket.download("product", tmp_path / "copy") if remote else target
+    if plugin == "netcdf":
+        assert_cube_equals(product, concatenated(source))
+    elif plugin == "scanner":
+        scanner_plugin.assert_cube_matches(product, source)
+    else:
+        assert sorted(pyarrow.parquet.read_table(product)["number"].to_pylist()) == list(range(60))
