@@ -108,8 +108,7 @@ def _spec(
     if not target:
         raise click.UsageError("Missing option '-t' / '--target'.")
     settings = load_settings(anonymous=storage_anonymous)
-    configured = settings.options_for(plugin)
-    default_product_name = configured.pop("default_product_name", None)
+    configured, default_product_name = settings.for_plugin(plugin)
     options = configured | options | _given({"write_mode": write_mode})
     listed = options.pop("input_filters", None)
     filters = input_filters or (parse_filters(listed) if isinstance(listed, str) else listed)

@@ -62,8 +62,7 @@ def ingest(
     if storage_type not in (None, "s3" if place.is_remote else "local"):
         raise OptionError(f"--storage-type {storage_type} does not fit the target {target}. Leave the flag out.")
     export(settings.storage)
-    configured = settings.options_for(plugin)
-    default_product_name = configured.pop("default_product_name", None)
+    configured, default_product_name = settings.for_plugin(plugin)
     flagged = {"write_mode": write_mode, "input_filters": input_filters, "dry_run": dry_run}
     execute(
         Run(

@@ -27,7 +27,8 @@ class Settings:
     storage: StorageConfig
     file: dict[str, Any]
 
-    def options_for(self, plugin: str) -> dict[str, Any]:
+    def for_plugin(self, plugin: str) -> tuple[dict[str, Any], str | None]:
+        """Its options, and its product's name if the file gives one."""
         sections = self.file.get("plugins", {})
         if loose := [key for key, section in sections.items() if not isinstance(section, dict)]:
             raise ConfigurationError(f"In the config file, write {loose[0]} under a line [plugins.NAME].")
@@ -38,7 +39,9 @@ class Settings:
         duckdb = database["duckdb"] if database.keys() == {"duckdb"} else database
         if not isinstance(duckdb, dict):
             raise ConfigurationError("In the config file, write DuckDB's settings under a line [database.duckdb].")
-        return {f"duckdb_{key.removeprefix('duckdb_')}": value for key, value in duckdb.items()} | own
+        options = {f"duckdb_{key.removeprefix('duckdb_')}": value for key, value in duckdb.items()} | own
+        product_name = options.pop("default_product_name", None)
+        return options, product_name
 
 
 def load_settings(*, anonymous: bool = False) -> Settings:

@@ -60,10 +60,11 @@ class Run:
     def attempt_id(self) -> str:
         return f"{self.id}/{self.attempt}"
 
-    def check(self) -> EngineConfig:
-        """Refuse what is wrong whatever the source and the target hold."""
+    def check(self) -> tuple[dict[str, Any], EngineConfig]:
+        """Refuse what is wrong whatever the source and the target hold. Gives the typed options and the engine's."""
         check_hooks(self.plugin)
-        engine: EngineConfig = parse_tiers(self.options, self.plugin.config_classes())[1]["engine"]
+        supplied, configs = parse_tiers(self.options, self.plugin.config_classes())
+        engine: EngineConfig = configs["engine"]
         if self.output_format not in (None, self.format_name):
             raise OptionError(
                 f"The plugin {self.plugin.name} writes {self.format_name}, not {self.output_format}. "
@@ -78,7 +79,7 @@ class Run:
             raise OptionError("duckdb_persist_batches and --in-memory (ctx.in_memory) contradict each other.")
         if self.source and self.source.uri == self.target.uri:
             raise ConfigurationError(f"{self.source.uri} is both source and target. Give the product its own path.")
-        return engine
+        return supplied, engine
 
 
 class Session:
@@ -87,8 +88,7 @@ class Session:
     def __init__(self, run: Run, plugin: BaseIngestor | None = None, scratch: Path | None = None) -> None:
         """`scratch` is a folder that someone else removes, even if this process is killed."""
         self.run = run
-        self.engine = run.check()
-        self.supplied = parse_tiers(run.options, run.plugin.config_classes())[0]
+        self.supplied, self.engine = run.check()
         self.store = run.target.open(self.engine.upload_workers)
         self.journal = Journal(self.store)
         self.uploads = Uploads(run.target, self.store)

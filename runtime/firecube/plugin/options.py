@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from firecube.errors import OptionError
+from firecube.storage.settings import BOOLEANS
 
 EXPERIMENTAL = re.compile(r"x_[a-z0-9_]+")
 MAX_WORKERS = 256
 MAX_BATCH_SIZE = 100_000
 
-_BOOLEANS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(("false", "0", "no", "off"), False)
 _ABSENT = {
     ("slot_", "static_owner_slot_start", "suppress_static_"): (
         "batches fan out by themselves; set pipeline_workers, or parallelism in an IngestRun"
@@ -214,9 +214,9 @@ def _coerce(value: Any, annotation: Any) -> Any:
                 return choice
         raise ValueError("one of " + ", ".join(map(str, arguments)))
     if kind is bool:
-        if (word := str(value).strip().lower()) not in _BOOLEANS:
+        if (word := str(value).strip().lower()) not in BOOLEANS:
             raise ValueError("true or false")
-        return _BOOLEANS[word]
+        return BOOLEANS[word]
     if kind in (int, float):
         whole = isinstance(value, float) and value.is_integer()
         try:

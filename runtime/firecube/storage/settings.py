@@ -9,6 +9,7 @@ from typing import Any
 from firecube.errors import ConfigurationError
 from firecube.storage.config import StorageConfig
 
+BOOLEANS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(("false", "0", "no", "off"), False)
 VARIABLES = {
     "endpoint_url": "FIRECUBE_ENDPOINT_URL",
     "access_key": "FIRECUBE_ACCESS_KEY",
@@ -59,9 +60,9 @@ def storage_config(environment: Mapping[str, str], section: Mapping[str, Any] | 
 
 def _switch(values: Mapping[str, str], key: str, default: str) -> bool:
     word = values.get(key, default).strip().lower()
-    if word not in ("true", "1", "yes", "on", "false", "0", "no", "off"):
+    if word not in BOOLEANS:
         raise ConfigurationError(f"{VARIABLES[key]} (or {key} in [storage]) must be true or false, not {word!r}.")
-    return word in ("true", "1", "yes", "on")
+    return BOOLEANS[word]
 
 
 def secret_settings(folder: Path) -> dict[str, str]:
