@@ -9,7 +9,17 @@ import pytest
 
 from firecube.cli.failure import laid_out
 from firecube.contract.step import Failure
-from support import FIRECUBE, ROOT, granule, guides, option_flags, write_days, write_files
+from support import (
+    FIRECUBE,
+    ROOT,
+    assert_cube_equals,
+    concatenated,
+    granule,
+    guides,
+    option_flags,
+    write_days,
+    write_files,
+)
 
 
 def failure_on_screen(folder):
@@ -75,3 +85,18 @@ def test_a_cause_that_other_files_share_is_given_once():
     failures = [Failure(file=f"/raw/{name}.tif", cause="it has no time. Give time_from.") for name in "ab"]
     text = laid_out("/raw/a.tif: it has no time. Give time_from (1 more failed).", failures, ["/raw"])
     assert text == "it has no time.\n  File: a.tif\n  Also failed: b.tif\n  Source: /raw\nGive time_from."
+
+
+def in_a_shell(folder, line):
+    done = subprocess.run(["sh", "-c", f'"$0" {line}', FIRECUBE], cwd=folder, capture_output=True, text=True)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def test_standard_streams_may_be_closed_or_full(tmp_path):
+    source = write_days(tmp_path / "raw", [0])
+    assert in_a_shell(tmp_path, "ingest netcdf -i raw -t cube <&- >&- 2>&-").returncode == 0
+    assert_cube_equals(tmp_path / "cube", concatenated(source))
+    full = in_a_shell(tmp_path, "inspect cube >/dev/full")
+    assert full.returncode
+    assert "Cannot write the output: No space left" in full.stderr

@@ -126,6 +126,9 @@ def _show(run: Run, result: dict[str, Any], for_people: bool) -> None:
     if not for_people:
         try:
             click.echo(json.dumps(result, indent=2))
+        except BrokenPipeError:
+            _log.warning("The run has succeeded, but nothing reads its standard output.")
+            raise
         except OSError as error:
             if not is_disk_full(error):
                 raise

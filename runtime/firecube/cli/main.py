@@ -5,6 +5,7 @@ import gc
 import importlib.util
 import os
 import re
+import sys
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
@@ -70,10 +71,20 @@ def _cluster_module(name: str, wanted_for: str) -> ModuleType:
     return importlib.import_module(f"firecube_operator.cli.{name}")
 
 
+def _open_closed_streams() -> None:
+    """Otherwise the next file to be opened gets a standard stream's number, and with it what libraries print."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            stream = open(os.devnull, mode, errors="replace")  # noqa: SIM115 (it takes the lowest free number, for good)
+            os.set_inheritable(stream.fileno(), True)
+            setattr(sys, name, stream)
+
+
 class _Commands(click.Group):
     table: Mapping[str, tuple[str, str | None]] = _COMMANDS | _CLUSTER_COMMANDS
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        _open_closed_streams()
         # Imports make many objects and no garbage. Searching them, as they come and at exit, takes 0.2 s.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
@@ -111,7 +122,7 @@ class _Commands(click.Group):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # pydantic would read the metadata of every installed package, to look for plugins of its own.
         os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
-        from firecube.errors import FirecubeError
+        from firecube.errors import FirecubeError, is_disk_full
 
         try:
             return super().invoke(ctx)
@@ -119,6 +130,10 @@ class _Commands(click.Group):
             from firecube.cli.failure import CommandError
 
             raise CommandError.of(error) from error
+        except OSError as error:
+            if not is_disk_full(error):
+                raise
+            raise click.ClickException(f"Cannot write the output: {error.strerror}.") from error
 
 
 class _ClusterCommands(_Commands):
