@@ -347,7 +347,6 @@ GRIDS = {
     "ALADIN, oblate": {"grid": {"gridType": "lambert_lam", "shapeOfTheEarth": 5} | SPACED | LAMBERT},
     "polar": {"grid": POLAR, "sample": "polar_stereographic_pl_grib2"},
     "polar, south": {"grid": POLAR | SOUTHERN | {"LaDInDegrees": -70}, "sample": "polar_stereographic_pl_grib2"},
-    "polar, south, edition 1": {"grid": POLAR | SOUTHERN, "sample": "polar_stereographic_pl_grib1"},
     "mercator": {"grid": MERCATOR | {"orientationOfTheGridInDegrees": 0}},
     "mercator, edition 1": {"grid": MERCATOR} | FIRST_EDITION,
     "equal area": {"grid": EQUAL_AREA},
@@ -381,6 +380,15 @@ def test_a_projected_grid_that_is_scanned_from_its_far_corner(source, cube_of, n
     turned = {"latitudeOfFirstGridPointInDegrees": latitudes[0], "longitudeOfFirstGridPointInDegrees": longitudes[0]}
     data = message(**GRIDS[name], **turned, jScansPositively=0, iScansNegatively=1, shortName="t")
     assert_places(cube_of(write(source, a=[data])), latitudes, longitudes)
+
+
+@pytest.mark.parametrize(("edition", "keys"), [(1, {}), (2, {"LaDInDegrees": 60, "shapeOfTheEarth": 0})])
+def test_a_southern_grid_whose_true_latitude_has_no_sign(source, cube_of, edition, keys):
+    """ecCodes projects these from the north pole, so it is asked about the same grid with the sign."""
+    grid, signed = POLAR | SOUTHERN, {"LaDInDegrees": -60, "shapeOfTheEarth": 0}
+    twin = read(message(grid=grid | signed, sample="polar_stereographic_pl_grib2"))
+    data = message(grid=grid | keys, sample=f"polar_stereographic_pl_grib{edition}", shortName="t")
+    assert_places(cube_of(write(source, a=[data])), twin["latitudes"], twin["longitudes"])
 
 
 def with_rows(sample, lengths, **keys):

@@ -1,5 +1,6 @@
 """A field's grid, as CF coordinates and a grid mapping."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -141,7 +142,9 @@ def _projected(message: Message, rows: int, columns: int) -> dict[str, Variable]
 
 def _projection(message: Message) -> str:
     if message.text("gridType") != "lambert_lam":  # ecCodes has no PROJ string for ALADIN's variant.
-        return message.text("projString")
+        text = message.text("projString")
+        # PROJ takes the pole from the sign of the true latitude, which the first edition does not have.
+        return re.sub(r"lat_ts=(?!-)", "lat_ts=-", text) if message.flag("southPoleOnProjectionPlane") else text
     keys = {"lon_0": "LoVInDegrees", "lat_0": "LaDInDegrees", "lat_1": "Latin1InDegrees", "lat_2": "Latin2InDegrees"}
     is_oblate = message.flag("earthIsOblate")
     keys |= {"a": "earthMajorAxisInMetres", "b": "earthMinorAxisInMetres"} if is_oblate else {"R": "radius"}
