@@ -540,3 +540,46 @@ def test_a_selection_that_finds_nothing(source, refusal, options, said):
 def test_without_the_extra_the_install_command_is_given(source, refusal, monkeypatch):
     monkeypatch.setitem(sys.modules, "eccodes", None)
     assert "pip install 'firecube[grib]'" in refusal(source)
+
+
+def on_model_levels(coefficients, **keys):
+    handle = eccodes.codes_new_from_message(message(typeOfLevel="hybrid", level=1, **keys))
+    eccodes.codes_set(handle, "PVPresent", 1)
+    eccodes.codes_set_array(handle, "pv", np.array(coefficients, float))
+    return eccodes.codes_get_message(handle)
+
+
+ROTATED = GRIDS["rotated"] | {"shortName": "u"}
+RAIN = {"sample": "regular_ll_sfc_grib2", "productDefinitionTemplateNumber": 8, "stepRange": "0-6"}
+LATER = {"dataDate": 20240102}
+OTHER_MEANINGS = {
+    "unit of tp": lambda: (message(**RAIN, paramId=228), message(**RAIN, paramId=228228, **LATER)),
+    "length of GRIB_pv": lambda: (on_model_levels([0, 0, 0, 1]), on_model_levels([0, 5, 0, 0, 0.5, 1], **LATER)),
+    "number 2 of GRIB_pv": lambda: (on_model_levels([0, 5, 0, 1]), on_model_levels([0, 6, 0, 1], **LATER)),
+    "GRIB_uvRelativeToGrid": lambda: (
+        message(**ROTATED, uvRelativeToGrid=0),
+        message(**ROTATED, uvRelativeToGrid=1, **LATER),
+    ),
+}
+
+
+@pytest.mark.parametrize("said", OTHER_MEANINGS)
+def test_fields_of_one_name_that_mean_different_things(source, refusal, said):
+    first, second = OTHER_MEANINGS[said]()
+    assert said in refusal(write(source, a=[first, second]))
+    assert said in refusal(write(source, a=[first], b=[second]))
+
+
+def test_the_editions_round_the_same_model_levels_differently(source, cube_of):
+    coefficients = [0, 2.000365, 0.0625123, 1]
+    older = on_model_levels(coefficients, **FIRST_EDITION, shortName="t")
+    assert cube_of(write(source, a=[older], b=[on_model_levels(coefficients, **LATER)])).t_hybrid.count() == 36
+
+
+@pytest.mark.parametrize(
+    ("grid", "relative", "name"),
+    [("rotated", 1, "x_wind"), ("rotated", 0, "eastward_wind"), ("from 180", 1, "eastward_wind")],
+)
+def test_a_wind_along_the_grid_is_not_called_eastward(source, cube_of, grid, relative, name):
+    cube = cube_of(write(source, a=[message(**GRIDS[grid], shortName="u", uvRelativeToGrid=relative)]))
+    assert cube.u.standard_name == name

@@ -1,4 +1,4 @@
-"""Whether two variables' attributes state one statistic and one projection, however their software spells them."""
+"""Whether two variables' attributes state one statistic, projection and levels, however they spell them."""
 
 import functools
 import re
@@ -18,6 +18,7 @@ _TEXT = re.compile(r"(?i)crs_wkt|spatial_ref|epsg(_code)?|proj4(text|_string|_pa
 _PARAMETER = re.compile(r"false_|l(at|ong)itude|standard_parallel|scale_factor_at|perspective_point|azimuth")
 _FIGURE = ("earth_radius", "semi_major_axis", "semi_minor_axis", "inverse_flattening")
 _FLOAT32_ROUNDING = 1e-7
+_GRIB1_ROUNDING = 2e-6
 
 
 def same_methods(left: object, right: object) -> bool:
@@ -34,6 +35,17 @@ def _methods(text: str) -> dict[str, list[str]]:
             if found[axis][-1:] != [method := _SYNONYMS.get(word, word)]:  # A mean of means is a mean.
                 found[axis].append(method)
     return found
+
+
+def levels_difference(new: Attrs, old: Attrs) -> tuple[str, object, object] | None:
+    """What differs in the coefficients that give model levels their pressure, and its two values."""
+    left, right = new.get("GRIB_pv"), old.get("GRIB_pv")
+    if not (isinstance(left, list) and isinstance(right, list)) or left == right:
+        return None
+    if len(left) != len(right):
+        return "length of GRIB_pv", len(left), len(right)
+    places = np.flatnonzero(~np.isclose(left, right, _GRIB1_ROUNDING, 0))
+    return next(((f"number {at + 1} of GRIB_pv", left[at], right[at]) for at in places), None)
 
 
 def projection_difference(new: Attrs, old: Attrs, *, has_coordinates: bool) -> str | None:

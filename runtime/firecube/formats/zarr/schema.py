@@ -11,7 +11,7 @@ from pydantic import Field
 
 from firecube.engine.records import RecordPart
 from firecube.engine.wording import listed
-from firecube.formats.meanings import projection_difference, same_methods
+from firecube.formats.meanings import levels_difference, projection_difference, same_methods
 from firecube.formats.units import same_unit
 from firecube.formats.zarr.boxes import Shape
 from firecube.formats.zarr.chunking import Chunking
@@ -22,6 +22,7 @@ from firecube.formats.zarr.layout import Layout
 
 _MEANING = ("positive", "flag_values", "flag_masks", "flag_meanings", "grid_mapping_name")
 """Attributes that change what the stored numbers say, and that no conversion can bridge."""
+_MEANING_IF_STATED = ("GRIB_uvRelativeToGrid",)
 _MEANING_OUTSIDE_CF = {"slope", "intercept", "scale", "offset", "scalefactor", "fillvalue", "units", "unit"}
 """Their like in HDF products, in any letter case. No reader applies these, so users will."""
 
@@ -209,6 +210,9 @@ def _check(name: str, own: _Known, known: _Known, schema: Schema) -> None:
         is_placed = "GeoTransform" not in new.attrs or _has_coordinates(schema.variables)
         key = projection_difference(new.attrs, old.attrs, has_coordinates=is_placed)
         keys += (key,) if key else ()
+        keys += tuple(key for key in _MEANING_IF_STATED if key in new.attrs and key in old.attrs)
+        if difference := levels_difference(new.attrs, old.attrs):
+            compare(*difference)
     if (mapping := new.attrs.get("grid_mapping")) and (first := old.attrs.get("grid_mapping")):
         rename = f" If only the names differ, the built-in plugins take rename={json.dumps({str(mapping): first})}."
         way_out = LEAVE_IT_OUT + rename * (" " not in f"{mapping}{first}")

@@ -1,6 +1,8 @@
 """Which variable a field belongs to, and where in it. The message alone decides, so other files never change a name."""
 
+import functools
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +13,7 @@ from firecube.readers.grib.config import GribConfig
 from firecube.readers.grib.message import Message
 from firecube.readers.grib.qualifiers import ensemble_statistic, qualifiers
 from firecube.readers.gridded.config import TIME
+from firecube.readers.gridded.granule import exact
 
 LEAD_TIME, MEMBER, PRESSURE = "lead_time", "member", "isobaricInhPa"
 
@@ -32,6 +35,9 @@ _FIRST_EDITION_SCALES = {101: (1000, "Pa"), 103: (1, "m"), 105: (1, "m"), 106: (
 _FIRST_EDITION_SCALES |= {108: (0.01, None), 111: (0.01, "m"), 112: (0.01, "m"), 113: (1, "K"), 116: (100, "Pa")}
 _FIRST_EDITION_SCALES |= {100: (100, "Pa"), 117: (1e-9, None), 160: (1, "m"), 210: (1, "Pa")}
 """To the units of the second edition, so that both can share a cube."""
+_COMPONENT = re.compile(r"\b[uv][- ](wind )?component|\b(east|north)ward\b", re.IGNORECASE)
+_TURNED_GRID = re.compile("rotated|lambert|polar|space_view")
+_ALONG_GRID = {"eastward_wind": "x_wind", "northward_wind": "y_wind"}
 _NCEP = 7
 _HOURLY_NCEP_MODELS = (83, 105, 134)
 """HRRR, RAP and RRFS, by table A of NCEP's Office Note 388."""
@@ -50,6 +56,8 @@ class GribField:
     level_attrs: dict[str, Any]
     period: int | None
     """The seconds that it was accumulated or averaged for."""
+    meaning: Hashable
+    """Equal for fields that one set of attributes describes."""
 
 
 @dataclass
@@ -61,6 +69,10 @@ class _Quantity:
     attrs: dict[str, Any]
     level_attrs: dict[str, Any]
     clock: Clock
+
+    @functools.cached_property
+    def meaning(self) -> Hashable:
+        return frozenset((key, exact(value)) for key, value in self.attrs.items())
 
 
 _quantities: dict[tuple[bytes, bool], _Quantity] = {}
@@ -82,7 +94,7 @@ def field_of(message: Message, config: GribConfig) -> GribField:
             name += "_since_start" if is_from_start else f"_{period // 60}min"
         elif step_type == "accum" and is_from_start and _is_running_total_beside_buckets(message, period):
             name += "_since_start"
-    return GribField(name, labels | quantity.labels, attrs, quantity.level_attrs, period)
+    return GribField(name, labels | quantity.labels, attrs, quantity.level_attrs, period, quantity.meaning)
 
 
 def _quantity(message: Message, *, full_names: bool) -> _Quantity:
@@ -108,11 +120,20 @@ def _quantity(message: Message, *, full_names: bool) -> _Quantity:
     attrs |= {"standard_name": parameter["cfName"]}
     if message.has("probabilityType") and parameter["units"] != "%":  # The parameter's units are those of the limits.
         attrs = {"long_name": f"Probability of {parameter['name']}", "GRIB_units": parameter["units"]}
+    if _COMPONENT.search(parameter["name"]) and _has_turned_axes(message):
+        attrs["GRIB_uvRelativeToGrid"] = message.integer("uvRelativeToGrid")
+        if attrs["GRIB_uvRelativeToGrid"]:
+            attrs["standard_name"] = _ALONG_GRID.get(attrs.get("standard_name", ""), "unknown")
     attrs = {key: value for key, value in attrs.items() if value != "unknown"}
     attrs |= {"GRIB_shortName": parameter["shortName"], "GRIB_typeOfLevel": level_type, "GRIB_stepType": step_type}
     if level_type.startswith("hybrid") and message.flag("NV"):
         attrs["GRIB_pv"] = message.numbers("pv")
     return _Quantity("_".join([*words, *statistic]), labels, attrs, level_attrs, Clock.of(message))
+
+
+def _has_turned_axes(message: Message) -> bool:
+    """Whether a vector along the grid's x differs from one towards the east."""
+    return bool(_TURNED_GRID.search(message.text("gridType"))) and message.has("uvRelativeToGrid")
 
 
 def _is_running_total_beside_buckets(message: Message, period: int) -> bool:

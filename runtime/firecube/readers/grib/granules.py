@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -136,7 +136,12 @@ class FileReader:
 
 
 def _series(entries: list[_IndexedField]) -> list[tuple[int, list[_IndexedField]]]:
-    """Each variable's fields. Those that repeat some labels form further, numbered series for the engine to judge."""
+    """Each variable's fields.
+
+    Those that repeat some labels form further, numbered series for the engine to judge. Those with other attributes,
+    such as another unit, are kept apart too.
+    """
+    meanings: dict[Hashable, int] = {}
     series: dict[tuple[Any, ...], list[_IndexedField]] = defaultdict(list)
     counts: dict[tuple[Any, ...], int] = defaultdict(int)
     firsts: dict[str, _IndexedField] = {}
@@ -149,7 +154,8 @@ def _series(entries: list[_IndexedField]) -> list[tuple[int, list[_IndexedField]
                 "Set full_names=true to keep both types of level, or choose with filter_by_keys."
             )
         counts[place := (field.name, *field.labels.values())] += 1
-        series[counts[place], field.name, entry.grid_key].append(entry)
+        meaning = meanings.setdefault(field.meaning, len(meanings))
+        series[counts[place], field.name, entry.grid_key, meaning].append(entry)
     return [
         (key[0], sorted(series[key], key=lambda entry: tuple(entry.field.labels.values()))) for key in sorted(series)
     ]
