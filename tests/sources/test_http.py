@@ -7,6 +7,7 @@ import logging
 import os
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -439,3 +440,17 @@ def test_a_signed_url_is_requested_as_it_is_spelt(site, out):
     signed = "/00%3a00%2B1%7E.nc?X-Amz-Signature=a%2Fb"
     assert run(site.url + signed, out, pipeline_workers=2)["files"] == 1
     assert {request.path for request in site.requests} == {signed}
+
+
+@pytest.mark.parametrize("form", [lambda url: (url, 1), lambda url: SimpleNamespace(uri=url, band=1)])
+def test_an_item_whose_text_quotes_a_signed_url_is_known_without_the_signature(tmp_path, out, form):
+    class Quoting(Reading):
+        def discover_source_files(self, ctx):
+            return [form(f"http://127.0.0.1:9/{name}.nc?sig=hush") for name in "ab"]
+
+        def _process_batch(self, batch, ctx):
+            ctx.storage.output.write_bytes("product", b"")
+            return PipelineResult(batch=batch)
+
+    assert run(str(tmp_path), out, Quoting)["files"] == 2
+    assert "hush" not in repr(snapshot(out, records=True))

@@ -11,11 +11,12 @@ from firecube.engine.session import Session
 from firecube.errors import ConfigurationError, IngestorError, OptionError
 from firecube.plugin.base import overrides
 from firecube.plugin.registry import discover_ingestors
+from firecube.queries import redacted
 from firecube.sources.disk import why_unreadable
 from firecube.sources.inventory import MAX_FILES, Inventory, has_changed, is_remote
 from firecube.sources.item import SourceItem
 from firecube.sources.selection import Globs, split_filters
-from firecube.sources.urls import unsigned
+from firecube.sources.urls import is_web, unsigned
 from firecube.storage.local import stat_file
 from firecube.storage.place import local_path
 from firecube.storage.store import Stat
@@ -112,11 +113,16 @@ def _identity(item: Any, address: str | None, inventory: Inventory) -> str:
         uri = address or str(getattr(item, "uri", ""))
         # Python's own text for an object is its place in this process's memory.
         texts = dict.fromkeys(filter(None, (uri, "" if uri and str(item) == object.__repr__(item) else str(item))))
-        identity = "\n".join(map(unsigned, texts))
+        # The text may quote a signed URL anywhere, as that of a dataclass or a tuple does.
+        identity = "\n".join(_without_secrets(text, uri) for text in texts)
         if source := inventory.source_holding(address or "") or next(iter(inventory.sources), None):
             place = source.place
             identity = identity.replace(f"file://{place.address}", place.address).replace(place.address, place.uri)
     return identity
+
+
+def _without_secrets(text: str, uri: str) -> str:
+    return unsigned(text) if is_web(text) else redacted(text.replace(uri, unsigned(uri)))
 
 
 def stats_of(session: Session, found: Sequence[FoundItem]) -> list[Stat | None]:
