@@ -55,7 +55,8 @@ def test_a_restored_cube_is_not_continued_past_files_that_have_left_the_source(t
     assert_cube_equals(cube, granule(0))
     assert invoke("verify", cube).exit_code == 1
 
-    ingest(FileByFile, save(days[2], b=granule(1)), cube, force_reingest=True)
+    (warning,) = ingest(FileByFile, save(days[2], b=granule(1)), cube, force_reingest=True)["warnings"]
+    assert "day0/a.pkl. Ingest those" in warning
     assert invoke("verify", cube).exit_code == 0
     assert_cube_equals(cube, granule(0, 3))
 
@@ -72,7 +73,7 @@ def test_a_part_that_is_cut_short_is_noticed_by_its_size_alone(tmp_path, monkeyp
     assert stored_lines(target) == ["one", "two"]
 
 
-@pytest.mark.parametrize("between", ["clean", "delete", "forcing another file"])
+@pytest.mark.parametrize("between", ["clean", "delete", "forcing another file", "forcing a narrower source"])
 def test_a_restored_backup_is_still_noticed_after_a_commit_that_does_not_mend_it(tmp_path, between):
     source, cube = save(tmp_path / "source", a=granule(0), b=granule(1, offset=7)), tmp_path / "cube"
     ingest(FileByFile, source, cube, **CHUNKS)
@@ -86,8 +87,10 @@ def test_a_restored_backup_is_still_noticed_after_a_commit_that_does_not_mend_it
         assert "4 bytes" in invoke("clean", cube).stdout
     elif between == "delete":
         assert invoke("delete", cube, "--time", "/" + str(granule(0).time.values[0])[:19], "-y").exit_code == 0
-    else:
+    elif between == "forcing another file":
         ingest(FileByFile, source, cube, force_reingest=True, only_files=["a.pkl"])
+    else:
+        ingest(FileByFile, source / "*a.pkl", cube, force_reingest=True)
     with pytest.raises(FirecubeError, match="older backup"):
         ingest(FileByFile, source, cube)
 

@@ -282,7 +282,7 @@ def _commit(session: Session, target: Target, tally: Tally, fan_out: FanOut) -> 
         private=private,
         contents=contents,
         take_over=session.engine.force_reingest,
-        vouches=not (session.engine.force_reingest and session.engine.only_files),
+        vouches=sample.vouches(session, target, {item.identity for item in items}),
     ):
         raise _StartOver("another writer committed first")
     return Outcome(report=tally.report(Step.COMMIT, next=Step.MOVE, slices=slices)) if slices else outcome

@@ -35,6 +35,14 @@ def choose(target: Target, draft: Draft, *, vouches: bool) -> Sample | None:
     return sample if sample[0] in stored or not _problem(target.store, sample) else None
 
 
+def vouches(session: Session, target: Target, read: Collection[str]) -> bool:
+    """Whether the run has checked the head's sample, or has `read` again every item that it may have come from."""
+    if not session.engine.force_reingest or target.head.sample is None:
+        return True
+    behind = target.ledger.items_behind([target.ledger.output_of(target.head.sample[0])])
+    return not session.engine.only_files and all(item.identity in read for item in behind)
+
+
 def _is_left_damaged(target: Target, draft: Draft) -> bool:
     sample = target.head.sample
     if sample is None or sample[0] in {*draft.removals, *(move.destination for move in draft.moves)}:
@@ -66,19 +74,23 @@ def check_none_is_forgotten(session: Session, target: Target, draft: Draft, read
     """A group that has changed behind its records gets new ones, which name only the items `read` by this run.
 
     What the others gave may be gone, and nothing would show it afterwards. A deleted group is simply begun anew.
+    A forced run is only warned.
     """
-    if session.engine.force_reingest:
-        return
     for output in draft.created:
         absent = [item for item in target.ledger.items_behind([output]) if item.identity not in read]
         if absent and target.store.children(output):
             names = list(dict.fromkeys(item.name for item in sorted(absent, key=lambda item: -item.commit)))
-            raise DamagedDataError(
+            loss = (
                 f"The group {output or '/'} of {target.store.root} is not as it was written, as after a restore from "
                 f"an older backup. It may lack the data of {counted(len(names), 'file')} that this run has not read, "
-                f"newest first: {listed(names)}. Add them to the source. To go on without those that you no longer "
-                "have, set force_reingest=true for one run. Nothing was published."
+                f"newest first: {listed(names)}."
             )
+            if not session.engine.force_reingest:
+                raise DamagedDataError(
+                    f"{loss} Add them to the source. To go on without those that you no longer have, set "
+                    "force_reingest=true for one run. Nothing was published."
+                )
+            draft.warnings.append(f"{loss} Ingest those that you still have.")
 
 
 def _is_changing(session: Session, target: Target) -> bool:
