@@ -7,6 +7,7 @@ for something else then costs a second reading, but never leaks, and two files a
 
 import hashlib
 import re
+from typing import Any
 from urllib.parse import unquote
 
 # Most runs never see a query, so the patterns are left for `re` to compile on first use.
@@ -88,6 +89,15 @@ def redacted(text: str) -> str:
     """For a message or a log line. Plugins and libraries quote what they were asked to fetch."""
     text = re.sub(_LOGIN, "", text) if "@" in text else text
     return re.sub(_WORD, lambda word: _redacted_word(word[0]), text) if "?" in text else text
+
+
+def redacted_data(value: Any) -> Any:
+    """For JSON data that a plugin reports, keys included."""
+    if isinstance(value, dict):
+        return {redacted_data(key): redacted_data(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(redacted_data, value))
+    return redacted(value) if isinstance(value, str) else value
 
 
 def _redacted_word(word: str) -> str:

@@ -454,3 +454,23 @@ def test_an_item_whose_text_quotes_a_signed_url_is_known_without_the_signature(t
 
     assert run(str(tmp_path), out, Quoting)["files"] == 2
     assert "hush" not in repr(snapshot(out, records=True))
+
+
+def test_what_a_plugin_reports_of_a_signed_url_is_kept_without_the_secret(tmp_path, out):
+    url, records = "http://h/a.nc?sig=hush", []
+
+    class Reporting(Reading):
+        def _process_batch(self, batch, ctx):
+            ctx.storage.output.write_bytes("product", b"")
+            batch.metadata["from"] = url
+            ctx.telemetry.emit(url, 1)
+            return PipelineResult(batch=batch, metrics={"read": [url]})
+
+        def _aggregate_metrics(self, ctx, state):
+            records.append(snapshot(out, records=True))
+            return {url: 1, "first": [{"url": url}]}
+
+    manifest = run(str(write(tmp_path / "raw", "a.nc")), out, Reporting)
+    assert manifest["metrics"]["first"] == [{"url": "http://h/a.nc"}]
+    assert "receipts" in repr(records)
+    assert "hush" not in repr([manifest, records, snapshot(out, records=True)])

@@ -7,11 +7,12 @@ from contextlib import suppress
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import google_crc32c
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_serializer
 
 from firecube.contract.step import MAX_SLICES, Failure, Reason, StepReport
 from firecube.errors import ManifestError
 from firecube.plugin.writer import CONTROL_FOLDER
+from firecube.queries import redacted_data
 from firecube.storage.store import Store, is_key
 
 FORMAT_VERSION = 2
@@ -244,6 +245,10 @@ class Receipt(Record):
     metrics: dict[str, Any] = Field(default_factory=dict)
     counters: dict[str, float] = Field(default_factory=dict)
     gauges: dict[str, float] = Field(default_factory=dict)
+
+    @field_serializer("result_outputs", "metadata", "metrics")
+    def _without_secrets(self, reported: dict[str, Any]) -> Any:
+        return redacted_data(reported)
 
     @property
     def counted_items(self) -> list[Item]:

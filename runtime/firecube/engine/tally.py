@@ -29,6 +29,7 @@ from firecube.errors import FirecubeError, describe
 from firecube.plugin.base import overrides
 from firecube.plugin.results import PipelineResult, PipelineRunState, merge_batch_metrics
 from firecube.plugin.telemetry import metric_name
+from firecube.queries import redacted_data
 
 _log = logging.getLogger(__name__)
 
@@ -180,7 +181,7 @@ class Tally:
                 hook_failures += 1
                 _log.warning("%s failed for %s: %s", hook.__name__, result.batch.batch_id, describe(error))
         try:
-            metrics = plain(dict(plugin._aggregate_metrics(session.ctx._runtime, state) or {}))
+            metrics = redacted_data(plain(dict(plugin._aggregate_metrics(session.ctx._runtime, state) or {})))
         except Exception as error:
             warnings.append(f"_aggregate_metrics failed, so batch metrics are just added up: {describe(error)}")
             metrics = merge_batch_metrics(session.ctx._runtime, state)

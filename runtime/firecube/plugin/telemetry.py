@@ -10,11 +10,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from firecube.queries import redacted
+
 MAX_NAMES = 1000
 
 
 def metric_name(name: str) -> str:
-    return re.sub(r"[^a-zA-Z0-9_]", "_", name)[:64]
+    return re.sub(r"[^a-zA-Z0-9_]", "_", redacted(name))[:64]
 
 
 class Telemetry:
