@@ -412,3 +412,10 @@ def test_an_offset_that_earth_search_has_applied_is_not_applied_again(source, cu
         assert "its offset is unknown" in refusal(uri)
         band["offset"] = 0
         np.testing.assert_allclose(cube_of(uri).red.squeeze(), pixels().squeeze() / 10_000)
+
+
+def test_a_box_across_the_edge_of_a_grid_that_runs_westward(source, cube_of):
+    path = write(source / "20240101.tif", pixels(), crs="EPSG:4326", transform=from_origin(180, 90, -9, 9))
+    cube = cube_of(source, bbox=[160, 0, -160, 20], **DATED)
+    np.testing.assert_array_equal(cube.band_1, by_gdal(path)[:, 8:10, [1, 0, 39, 38]])
+    assert cube.spatial_ref.GeoTransform == "162.0 9.0 0.0 18.0 0.0 -9.0"

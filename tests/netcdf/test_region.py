@@ -58,6 +58,53 @@ def test_a_projected_grid_in_kilometres(source, cube_of):
     assert cube.v.size < 1.25 * rows.size
 
 
+ROTATED = {
+    "grid_mapping_name": "rotated_latitude_longitude",
+    "grid_north_pole_latitude": 37.5,
+    "grid_north_pole_longitude": 177.5,
+}
+
+
+@pytest.mark.parametrize(
+    ("mapping", "x", "y", "bbox"),
+    [
+        (ROTATED, np.arange(350.0, 370), np.arange(-5.0, 5), [-6, 51, 1, 54]),
+        (pyproj.CRS(3857).to_cf(), np.arange(17e6, 23e6, 2e5), np.arange(-1e6, 3e6, 2e5), [170, 0, -160, 10]),
+        (pyproj.CRS(3857).to_cf(), np.arange(1e6, 40e6, 1e6), np.arange(-1e6, 3e6, 2e5), [-100, 0, -30, 10]),
+    ],
+)
+def test_a_grid_that_counts_on_beyond_half_a_turn(source, cube_of, mapping, x, y, bbox):
+    axes = {n: (n, v, {"standard_name": f"projection_{n}_coordinate"}) for n, v in (("x", x), ("y", y))}
+    values = (("time", "y", "x"), np.arange(y.size * x.size).reshape(1, y.size, -1), {"grid_mapping": "crs"})
+    mapping = mapping | {"GeoTransform": "0 1 0 0 0 1"}
+    file = xr.Dataset({"v": values, "crs": ((), 0, mapping)}, axes | {"time": granule(0).time})
+    lon, lat = pyproj.Transformer.from_crs(pyproj.CRS.from_cf(mapping), 4326, always_xy=True).transform(
+        *np.meshgrid(x, y)
+    )
+    inside = ((lon - bbox[0]) % 360 <= (bbox[2] - bbox[0]) % 360) & (lat >= bbox[1]) & (lat <= bbox[3])
+    cube = cube_of(write_files(source, a=file), bbox=bbox)
+    assert np.isin(file.v.values[0, inside], cube.v).all()
+    assert cube.v.size < 1.5 * inside.sum()
+    assert "GeoTransform" not in cube.crs.attrs
+
+
+def test_every_grid_of_a_staggered_model_is_cut(source, cube_of):
+    def both(centres, edges):
+        file = world(centres).assign_coords(xu=("xu", np.array(edges, "f4"), {"units": "degrees_east"}))
+        return file.assign(u=(("time", "y", "xu"), world(edges).v.values))
+
+    cube = cube_of(write_files(source, a=both(range(0, 360, 30), range(15, 360, 30))), bbox=[-30, -90, 30, 90])
+    xr.testing.assert_equal(cube, both([-30, 0, 30], [-15, 15]))
+    curved = xr.Dataset(coords={"time": granule(0).time})
+    for kind, shift in (("psi", 0.5), ("rho", 0)):
+        dims, (lon, lat) = (f"eta_{kind}", f"xi_{kind}"), np.meshgrid(np.arange(4.0) + shift, np.arange(3.0) + shift)
+        curved.coords[f"lon_{kind}"] = dims, lon, {"units": "degree_east"}
+        curved.coords[f"lat_{kind}"] = dims, lat, {"units": "degree_north"}
+        curved[kind] = ("time", *dims), lon[None] + 10 * lat
+    cube = cube_of(write_files(source, a=curved), bbox=[1, 1, 2, 2])
+    assert (cube.psi.values.tolist(), cube.rho.values.tolist()) == ([[[16.5]]], [[[11, 12], [21, 22]]])
+
+
 @pytest.mark.parametrize(
     ("options", "said"),
     [
@@ -86,3 +133,12 @@ def test_renaming_follows_references(source, cube_of, any_size, caplog):
 def test_a_region_does_not_claim_its_files_extent(source, cube_of):
     file = world(range(0, 360, 30)).assign_attrs(geospatial_lon_max=360, geospatial_lon_units="degrees_east")
     assert list(cube_of(write_files(source, a=file), bbox=[0, 0, 60, 60]).attrs) == ["geospatial_lon_units"]
+
+
+def test_places_beside_the_grid_take_no_step_away(source, cube_of):
+    lon, lat = np.meshgrid(np.arange(4.0), np.arange(3.0))
+    file = granule(0, 2).drop_vars(["lat", "lon"]).rename(lat="j", lon="i")
+    file = file.assign_coords(lon=(("j", "i"), lon), lat=(("j", "i"), lat))
+    for name, units in (("track_lon", "degrees_east"), ("track_lat", "degrees_north")):
+        file[name] = ("time", "look"), [[1.0], [50]], {"units": units}
+    assert cube_of(write_files(source, a=file), bbox=[0, 0, 2, 2]).sizes["time"] == 2

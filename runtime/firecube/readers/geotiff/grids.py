@@ -42,9 +42,11 @@ def coordinates_of(grid: RasterGrid, bbox: tuple[float, ...] | None) -> tuple[di
         GRID_MAPPING: Variable((), 0, mapping),
     }
     coordinates, selection = cropped(whole, bbox)
-    left = transform.c + float(coordinates["x"].values[0] - whole["x"].values[0])
+    # Columns from both ends of the grid run eastward, whichever way the file's do.
+    width = abs(transform.a) if isinstance(selection.get("x"), np.ndarray) else transform.a
+    left = transform.c + float(coordinates["x"].values[0] - whole["x"].values[0]) + (transform.a - width) / 2
     top = transform.f + float(coordinates["y"].values[0] - whole["y"].values[0])
-    numbers = left, transform.a, 0.0, top, 0.0, transform.e
+    numbers = left, width, 0.0, top, 0.0, transform.e
     coordinates[GRID_MAPPING].attrs["GeoTransform"] = " ".join(map(str, numbers))
     return coordinates, selection
 

@@ -1,8 +1,10 @@
 """The option bbox: which cells of a grid lie in a box of longitudes and latitudes."""
 
 import functools
+import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -26,18 +28,42 @@ _PROJECTED = [
 _KILOMETRES = re.compile(r"km|kilomet(er|re)s?")
 
 
-def cropped(variables: Mapping[str, Variable], bbox: Sequence[float] | None) -> tuple[dict[str, Variable], Selection]:
+class _EmptyBoxError(IngestorError):
+    pass
+
+
+def cropped(
+    variables: Mapping[str, Variable], bbox: Sequence[float] | None, time_dim: str | None = None
+) -> tuple[dict[str, Variable], Selection]:
     """The variables in the box, and the indexes that were kept of each dimension of the grid."""
     if bbox is None:
         return dict(variables), {}
-    lon, lat = _find(variables, *_LONGITUDE), _find(variables, *_LATITUDE)
-    selection = _geographic(variables[lon], variables[lat], bbox) if lon and lat else _projected(variables, bbox)
+    lons, lats = _find(variables, *_LONGITUDE), _find(variables, *_LATITUDE)
+    if lons and lats:
+        selection = _geographic(variables[lons[0]], variables[lats[0]], bbox)
+        for lon, lat in _staggered(variables, lons, lats):
+            with suppress(_EmptyBoxError):  # A narrow box may fall between its cells, and no dimension may be empty.
+                more = _geographic(variables[lon], variables[lat], bbox)
+                selection = {dim: kept for dim, kept in more.items() if dim != time_dim} | selection
+    else:
+        selection = _projected(variables, bbox)
     result = {name: _selected(variable, selection) for name, variable in variables.items()}
-    if lon and lat and variables[lon].dims != variables[lat].dims:
-        columns = selection[str(variables[lon].dims[0])]
-        if not isinstance(columns, slice):
+    for lon in lons if lats and variables[lons[0]].dims != variables[lats[0]].dims else ():
+        if variables[lon].ndim == 1 and isinstance(selection.get(variables[lon].dims[0]), np.ndarray):
             _unwrap(result, lon, bbox[0])
+    for name in (name for name, each in result.items() if "GeoTransform" in each.attrs):
+        result[name] = result[name].copy()
+        del result[name].attrs["GeoTransform"]  # It has the corner of the whole grid.
     return result, selection
+
+
+def _staggered(variables: Mapping[str, Variable], lons: list[str], lats: list[str]) -> Iterator[tuple[str, str]]:
+    """The other grids of the first one's kind, as a model has for its winds or currents."""
+    rank = variables[lons[0]].ndim
+    for lon, lat in itertools.islice(itertools.product(lons, lats), 1, None):
+        dims = variables[lon].dims, variables[lat].dims
+        if dims == ((lon,), (lat,)) or (dims[0] == dims[1] and len(dims[0]) == rank > 1):
+            yield lon, lat
 
 
 def _selected(variable: Variable, selection: Selection) -> Variable:
@@ -55,7 +81,8 @@ def _is(name: str, attrs: Mapping[Any, Any], standard_name: str, units: str, nam
     return own == standard_name or (is_called and not own.startswith("grid_"))
 
 
-def _find(variables: Mapping[str, Variable], standard_name: str, units: str, names: Sequence[str]) -> str | None:
+def _find(variables: Mapping[str, Variable], standard_name: str, units: str, names: Sequence[str]) -> list[str]:
+    """The likeliest first."""
     bounds = {str(variable.attrs.get("bounds")) for variable in variables.values()}
     found = [
         (variable.dims != (name,), name.lower() not in names, name)
@@ -63,7 +90,7 @@ def _find(variables: Mapping[str, Variable], standard_name: str, units: str, nam
         if variable.ndim and variable.dtype.kind in "iuf" and name not in bounds
         if _is(name, variable.attrs, standard_name, units, names)
     ]
-    return min(found)[-1] if found else None
+    return [name for *_, name in sorted(found)]
 
 
 def _width(bbox: Sequence[float]) -> float:
@@ -78,7 +105,7 @@ def _geographic(lon: Variable, lat: Variable, bbox: Sequence[float]) -> Selectio
     in_lat = (latitudes >= bbox[1] - _TOLERANCE) & (latitudes <= bbox[3] + _TOLERANCE)
     inside = in_lon & in_lat if lon.dims == lat.dims else np.array(in_lon.any() and in_lat.any())
     if not inside.any():
-        raise IngestorError(
+        raise _EmptyBoxError(
             f"no cell lies in bbox={list(bbox)}: the grid has longitudes {np.nanmin(longitudes):g} to "
             f"{np.nanmax(longitudes):g} and latitudes {np.nanmin(latitudes):g} to {np.nanmax(latitudes):g}. "
             "The order is west, south, east, north."
@@ -154,4 +181,17 @@ def _projected_box(mapping: tuple[Any, ...], extent: tuple[float, ...], bbox: tu
             points.append(np.array(onto_grid.transform(mesh[0].ravel(), mesh[1].ravel())))
     every = np.concatenate(points, axis=1)
     seen = every[:, np.isfinite(every).all(axis=0)]
+    if period := _period(onto_grid, extent):
+        seen[0] -= period * np.round((seen[0] - (extent[0] + extent[2]) / 2) / period)
     return (*seen.min(axis=1, initial=np.inf), *seen.max(axis=1, initial=-np.inf))
+
+
+def _period(onto_grid: Any, extent: tuple[float, ...]) -> float | None:
+    """The x of one turn, if a rotated or cylindrical grid counts on beyond where PROJ starts anew."""
+    left, bottom, right, top = extent
+    for x in (left, right):
+        places = onto_grid.transform(np.full(3, x), np.linspace(bottom, top, 5)[1:-1], direction="INVERSE")
+        shifts = np.abs(onto_grid.transform(*places)[0] - x)
+        if np.isfinite(shifts).all() and shifts[0] > max(1, (right - left) / 2) and np.allclose(shifts, shifts[0]):
+            return float(shifts[0])
+    return None

@@ -64,7 +64,7 @@ def _granule(
     if not is_small:
         limits.check_declared(recipe.sizes, file.path.stat().st_size)
     variables, needs_file = recipe.decode(file, contents, lazily=not is_small)
-    variables, is_small = cropped(variables, config.bbox)[0], not needs_file
+    variables, is_small = cropped(variables, config.bbox, axis.dim)[0], not needs_file
     for name, variable in variables.items() if not is_small else ():
         limits.check_step(name, variable.nbytes // (variable.sizes.get(axis.dim or "") or 1))
     times = _times(axis, variables, contents, origin, config)
