@@ -292,3 +292,24 @@ def test_the_bounds_of_a_deleted_step_are_not_listed_as_missing(run):
     invoke("delete", run.target, "--time", "2024-01-02", "--yes")
     variables = inspected(run.target)["groups"]["default"]["variables"]
     assert (variables["sst"]["missing_count"], variables["time_bnds"]["missing_count"]) == (1, 0)
+
+
+def on_levels(day, levels):
+    return xr.Dataset(
+        {"v": (("time", "lev"), [day + np.arange(len(levels))])}, {"time": granule(day).time, "lev": levels}
+    )
+
+
+@pytest.mark.parametrize("types", [("f4", "f8"), ("f8", "f4")])
+@pytest.mark.parametrize("runs", [1, 2])
+def test_a_level_is_the_same_in_single_and_double_precision(run, types, runs):
+    files = {f"day{day}": on_levels(day, np.array([0.1, 0.5, 992.556], dtype)) for day, dtype in enumerate(types)}
+    if runs == 2:
+        run({"day0": files.pop("day0")}, dims={"lev": "lev"})
+    cube = run(files, dims={"lev": "lev"})
+    assert cube.v.values.tolist() == [[0, 1, 2], [1, 2, 3]]
+    np.testing.assert_array_equal(cube.lev, np.array([0.1, 0.5, 992.556], types[0] if runs == 2 else "f8"))
+
+
+def test_close_levels_of_one_file_stay_apart(run):
+    assert run({"a": on_levels(0, [0.5, 0.5 + 1e-9])}, dims={"lev": "lev"}).v.values.tolist() == [[0, 1]]

@@ -21,6 +21,9 @@ from firecube.formats.zarr.stored import STEP_ATTR, StoredArray, StoredGroup
 from firecube.formats.zarr.values import converted
 from firecube.formats.zarr.widening import common_encoding, refusing_inexact
 
+_LARGEST_LEVEL = 2**17
+"""Pascals stay below it. Beyond it, float32 is so coarse that labels could be each other's rounding by chance."""
+
 
 class SortedAxis:
     """The stored labels of one dimension and the new ones, sorted and unique."""
@@ -78,6 +81,8 @@ class SortedAxis:
             raise ResumeConflictError(
                 f"{self._group.where} has a {self.dim} that is not sorted and unique. Use a new target."
             )
+        if self.dim != self._group.time_dim and self.encoding.dtype == np.float64 and self._given:
+            self._given = _without_roundings(self._given, self.stored_labels)
 
     def _read(self, stored: StoredArray) -> Array:
         try:
@@ -140,6 +145,21 @@ class SortedAxis:
                 cause = f"{source.name} has the {noun} {self.encoding.show(label)}, {problem}"
                 self._refusals.add(conflict(cause, [source]))
         self._refusals.raise_any()
+
+
+def _without_roundings(given: list[Array], stored: Array) -> list[Array]:
+    """A level is one label, whether a file has it as float32 or as float64. The stored one stays, or else the finer."""
+    labels = np.unique(np.concatenate([stored, *given]))
+    labels = labels[np.abs(labels) < _LARGEST_LEVEL]
+    is_single = labels.astype(np.float32) == labels
+    fine = labels[~is_single]
+    rounded, first, counts = np.unique(fine.astype(np.float32).astype(float), return_index=True, return_counts=True)
+    is_twin = (counts == 1) & np.isin(rounded, labels[is_single])
+    meant: dict[float, float] = {}
+    for pair in zip(rounded[is_twin], fine[first][is_twin], strict=True):
+        if not any(np.isin(pair, each).all() for each in (stored, *given)):  # Whoever has both tells them apart.
+            meant |= dict([pair[::-1] if pair[0] in stored else pair])
+    return [np.array([meant.get(label, label) for label in each]) for each in given] if meant else given
 
 
 class Placement:
