@@ -11,6 +11,7 @@ import tensorstore
 import xarray as xr
 import zarr
 
+from firecube.errors import FirecubeError
 from firecube.readers.netcdf import NetcdfIngestor
 from support import ingest, open_cube, shared
 from support.netcdf_files import write_raw
@@ -218,3 +219,14 @@ def test_a_chunk_that_skipped_a_filter_is_read_by_the_library(source, tmp_path, 
     ingest("netcdf", source, tmp_path / "cube")
     np.testing.assert_array_equal(open_cube(tmp_path / "cube").v[0], values)
     assert kept_chunks(source, tmp_path / "cube") == 1
+
+
+@pytest.mark.parametrize("runs", [1, 2])
+def test_unpacked_codes_do_not_join_an_array_that_would_lose_its_flags(source, tmp_path, runs):
+    flags = {"flag_values": np.int16(251), "flag_meanings": "land"}
+    write_day(source, 0, [50, 251], flags | {"scale_factor": 0.01})
+    if runs == 2:
+        ingest("netcdf", source, tmp_path / "cube")
+    write_day(source, 1, [0.5, 251], flags | {"_FillValue": np.float32(-1)})
+    with pytest.raises(FirecubeError, match=r"flag_values of v differs: .*1\.nc has codes among unpacked values"):
+        ingest("netcdf", source, tmp_path / "cube")

@@ -200,6 +200,9 @@ def _check(name: str, own: _Known, known: _Known, schema: Schema) -> None:
         keys += PACKING_ATTRS if new.encoding.packing or old.encoding.packing else ()
         if new.has_declared_fill:
             compare("fill value", str(new.layout.fill_value), str(old.layout.fill_value), _same_fill(new, old))
+    elif old.encoding.packing and not new.encoding.packing and "flag_values" in new.attrs:
+        # The array would lose its flags as it is decoded, and this file's codes would pass for measurements.
+        compare("attribute flag_values", "codes among unpacked values", "packed values")
     elif new.encoding.packing != old.encoding.packing:
         # Decoding takes the flags off a packed variable.
         keys = tuple(key for key in keys if not key.startswith("flag_") or (key in new.attrs and key in old.attrs))
