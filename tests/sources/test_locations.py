@@ -46,6 +46,18 @@ def test_every_i_is_read_and_a_file_only_once(tmp_path):
     assert ingest("netcdf", tmp_path / "more", tmp_path / "cube")["files"] == 0
 
 
+@pytest.mark.parametrize(
+    ("sources", "filters"),
+    [(["."], []), (["**/v*/*.nc"], []), (["**/latest/*.nc"], []), (["."], ["!*latest*"]), ([".", "a/v1"], [])],
+)
+def test_a_folder_with_two_names_is_read_once_whichever_is_chosen(tmp_path, out, sources, filters):
+    raw = write(tmp_path / "raw", "a/v1/1.nc", "b/files/2.nc")
+    for link, folder in (("a/latest", "v1"), ("b/latest", "files"), ("b/v2", "files"), ("a/up", ".."), ("a/b", "../b")):
+        (raw / link).symlink_to(folder)
+    manifest = run([str(raw / each) for each in sources], out, input_filters=filters)
+    assert contents(manifest) == ["a/v1/1.nc", "b/files/2.nc"]
+
+
 def test_a_plugin_that_reads_one_source_is_not_given_half_of_several(tmp_path, out):
     class One(Reading):
         def discover_source_files(self, ctx):

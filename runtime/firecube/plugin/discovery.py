@@ -1,6 +1,7 @@
 """Finding a plugin's files in its sources."""
 
 import dataclasses
+import functools
 import os
 import threading
 from collections import Counter
@@ -55,6 +56,7 @@ class Search:
         if not sources:
             raise MissingSourceError("This plugin needs a source. Give --input-data, or spec.source in an IngestRun.")
         addresses: dict[str, str] = {}
+        real_folder = functools.cache(lambda folder: os.path.realpath(folder or "/"))
         for source in sources:
             # The run's filters are about its sources, and not about, say, a folder that the plugin has unpacked.
             holder = source if source in self.inventory.sources else self.inventory.source_holding(source.place.address)
@@ -66,7 +68,10 @@ class Search:
             if holder is source and own.passed_over and not files:
                 self.fruitless[source.name] = own.passed_over
             for file in files:
-                addresses.setdefault(file.identity, file.address)
+                folder, _, name = file.address.rpartition("/")
+                # Links can give one folder several names.
+                key = f"{real_folder(folder)}/{name}" if file.address.startswith("/") else file.identity
+                addresses.setdefault(key, file.address)
         return sorted(set(addresses.values()), key=lambda address: (file_name(address), address))
 
 

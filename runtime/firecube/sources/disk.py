@@ -5,6 +5,7 @@
 import os
 import shutil
 import stat
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from firecube.sources.access import Access
 from firecube.sources.protocols import Listing, Reader, names_starting
 from firecube.storage.local import explained, stat_file
 from firecube.storage.store import Stat
+
+_MAX_FOLLOWINGS = 8
+"""Of one link. Folders that all link to each other have too many names to try."""
 
 
 class Disk(Reader):
@@ -35,22 +39,26 @@ class Disk(Reader):
             names, folders = self._searched.get(folder) or _scan(folder)
         if starting:
             self._searched[folder] = names, folders
-        # Links to folders are followed, so each real folder is entered once.
-        entered = {os.path.realpath(folder)}
-        levels = [("", names_starting(names, starting), folders)]
+        # A folder is entered under each of its names, since a glob or a filter may take only one of them.
+        followed: Counter[str] = Counter()
+        levels = [("", os.path.realpath(folder), names_starting(names, starting), folders)]
         while levels:
-            below, remaining, folders = levels[-1]
+            below, parent, remaining, folders = levels[-1]
             for name in remaining:
                 if name not in folders:
                     yield below + name, None
-                elif enter(below + name) and (real := os.path.realpath(f"{folder}/{below}{name}")) not in entered:
-                    entered.add(real)
+                elif enter(below + name):
+                    real = os.path.realpath(path := os.path.join(parent, name))
+                    if followed[path] == _MAX_FOLLOWINGS or any(real == level[1] for level in levels):
+                        continue
+                    if real != path:
+                        followed[path] += 1
                     try:
                         names, inner = _scan(real)
                     except OSError:
                         yield f"{below}{name}/", None
                     else:
-                        levels.append((f"{below}{name}/", iter(names), inner))
+                        levels.append((f"{below}{name}/", real, iter(names), inner))
                         break
             else:
                 levels.pop()
