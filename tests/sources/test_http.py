@@ -73,6 +73,15 @@ def test_links_to_folders_need_no_slash(site, tmp_path, redirects):
     assert contents(run(f"{site.url}/2*", tmp_path / "some")) == names[:1]
 
 
+def test_a_link_is_followed_however_the_page_spells_it(site, out):
+    names = ["~a b/1.nc", "~a b/2.nc", "~a b/3[0].nc", "~a b/4.nc"]
+    write(site.folder, *names, "~a b2/5.nc")
+    links = ["/~a b/1.nc", "/%7Ea%20b/2.nc", "3[0].nc", " 4.nc ", "/~a%20b2/5.nc", "http://[x/", "mailto:a@b.org"]
+    page = 200, {"Content-Type": "text/html"}, "".join(f'<a href="{link}">' for link in links).encode()
+    site.meddle = lambda request: page if request.path.endswith("/") else None
+    assert contents(run(f"{site.url}/~a b/", out)) == names
+
+
 def test_a_url_is_one_file_however_it_is_escaped(site, tmp_path, out):
     write(site.folder, "é 00:00+1.nc")
     urls = [f"{site.url}/{name}" for name in ("é 00:00+1.nc", "%c3%a9%2000%3A00%2B1.nc", "")]

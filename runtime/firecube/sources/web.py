@@ -163,8 +163,7 @@ class Web(Reader):
         page = _Links()
         page.feed(content.decode(errors="replace"))
         base = path_of(url)
-        links = (urljoin(base, link).partition("#")[0] for link in page.links if "[" not in link)
-        names = {link.removeprefix(base) for link in links if link.startswith(base)}
+        names = {_below(base, link) for link in page.links}
         names = {name for name in names if re.fullmatch(r"[^/?]+/?", name) and unquote(name).strip("./")}
         if not names and (page.asks_for_password or file_name(base) != file_name(folder)):
             _refuse_page(folder, b"<html>")
@@ -181,6 +180,17 @@ class _Links(HTMLParser):
         self.asks_for_password |= ("type", "password") in attrs
         if tag == "a" and (link := dict(attrs).get("href")):
             self.links.append(link)
+
+
+def _below(base: str, link: str) -> str:
+    """The link's path below the folder `base`, which it may escape in another way. Empty if it leads elsewhere."""
+    try:
+        url = urljoin(base, link.strip()).partition("#")[0]
+    except ValueError:  # a malformed host
+        return ""
+    folder = base.rstrip("/")
+    *start, rest = url.split("/", folder.count("/") + 1)
+    return rest if list(map(unquote, start)) == list(map(unquote, folder.split("/"))) else ""
 
 
 def _suffix(path: str) -> str | None:
