@@ -207,3 +207,20 @@ def test_a_filter_that_chooses_no_asset_is_reported_with_the_keys_that_the_plugi
     assert "The filter sts chooses no asset" in warning
     (warning,) = run(api.uri, tmp_path / "none", Tiffs, input_filters=["sts"])["warnings"]
     assert warning.endswith("""--input-filters '["sst"]'.""")
+
+
+def test_an_asset_that_lacks_its_role_in_some_items_is_not_left_out_silently(api, out):
+    del api.items[1]["assets"]["sst"]["roles"]
+    (warning,) = run(api.uri, out)["warnings"]
+    assert "sst is left out" in warning
+    assert "day/2" in warning
+    manifest = run(api.uri, out, input_filters=["sst"])
+    assert (contents(manifest), manifest["warnings"]) == (["2.tif"], [])
+
+
+@pytest.mark.parametrize("count", [{"numberMatched": 9}, {"context": {"matched": 9}}, {"numberMatched": 5}])
+def test_pages_that_end_before_the_count_of_matches_are_warned_of(api, out, count):
+    answer = api.meddle
+    api.meddle = lambda request: (reply := answer(request)) and (*reply[:2], reply[2] | count)
+    warnings = run(api.uri, out)["warnings"]
+    assert ["9 matching items, but its pages gave only 5" in each for each in warnings] == [True] * ("9" in str(count))

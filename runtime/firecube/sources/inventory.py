@@ -245,7 +245,7 @@ class Inventory:
         if source.is_list:
             self._signed |= {place.address: url for place, url in lists.entries(source, reader_for(source.signed))}
         elif item and source.is_stac:
-            for found, _ in search_stac(source, reader_for, ids=[item.item_id]):
+            for found, _ in search_stac(source, reader_for, [], ids=[item.item_id]):
                 if found.asset_key == item.asset_key:
                     self._signed[address] = lists.remote_location(found.href, f"An asset of {item.item_id}")[1]
                     break

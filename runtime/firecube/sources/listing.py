@@ -208,21 +208,30 @@ class Listing:
     def _assets(self) -> Iterator[File]:
         source, selection = self._source, self._selection
         names: dict[str, str] = {}  # of one file, for each key
-        unmatched, taken = set(selection.adding), False
-        for item, stat in search_stac(source, self._reader_for):
+        unmatched = set(selection.adding)
+        taken: set[str] = set()
+        roleless: dict[str, list[str]] = {}  # the items, for each key
+        for item, stat in search_stac(source, self._reader_for, self.warnings):
             key, address = str(item.asset_key), str(item)
             names.setdefault(key, file_name(address))
             if selection.excluded(address, "") or selection.excluded(key, ""):
                 continue
             is_chosen = not selection.adding or selection.added(address, "") or selection.added(key, "")
             if not (key in selection.adding or ("data" in item.roles and is_chosen)):
+                if is_chosen:
+                    roleless.setdefault(key, []).append(str(item.item_id))
                 continue
-            taken = True
+            taken.add(key)
             unmatched = {each for each in unmatched if not any(Globs([each])(text, "") for text in (address, key))}
             place, signed = lists.remote_location(item.href, f"The asset {key} of {item.item_id} in {source.name}")
             identity = f"{stac.collections_uri(source.place.address)}/{item.identity}"
             item = dataclasses.replace(item, href=place.address)
             yield File(place.address, identity, stat, signed if signed != place.address else None, item)
+        for key in sorted(taken & roleless.keys()):
+            self.warnings.append(
+                f"The asset {key} is left out where it lacks the role data: in {len(roleless[key]):,} of the items in "
+                f"{source.name}, such as {roleless[key][0]}. To take it there too, name its key in --input-filters."
+            )
         keys = sorted(names, key=lambda key: not names[key].lower().endswith(selection.suffixes))[:_SHOWN_KEYS]
         offer = f"Its items have the assets {', '.join(keys)}"
         if keys and not taken:
@@ -234,7 +243,9 @@ class Listing:
             self.warnings.append(f"The filter {min(unmatched)} chooses no asset in {source.name}. {offer}.")
 
 
-def search_stac(source: InputSource, reader_for: Callable[[str], Reader], **narrowing: object) -> Iterator[stac.Asset]:
+def search_stac(
+    source: InputSource, reader_for: Callable[[str], Reader], warnings: list[str], **narrowing: object
+) -> Iterator[stac.Asset]:
     address = source.place.address
     body = stac.first_search(address, source.stac_search, source.period) | narrowing
-    return stac.assets(cast("Web", reader_for(stac.api_url(address))).read, address, body)
+    return stac.assets(cast("Web", reader_for(stac.api_url(address))).read, address, body, warnings)

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlencode, urljoin
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, Field, ValidationError
 
 from firecube.errors import ConfigurationError, StorageAccessError
 from firecube.sources.dates import Period, iso, parse_span
@@ -96,6 +96,7 @@ class _ItemDocument(_Document):
 
 class _Page(_Document):
     features: list[_ItemDocument]
+    matched: Any = Field(default=None, validation_alias=AliasChoices("numberMatched", AliasPath("context", "matched")))
     links: list[_Link] = Field(default_factory=list)
 
 
@@ -148,9 +149,9 @@ def first_search(address: str, search: Mapping[str, Any], period: Period) -> dic
     return body
 
 
-def assets(read: Read, address: str, body: Mapping[str, Any]) -> Iterator[Asset]:
+def assets(read: Read, address: str, body: Mapping[str, Any], warnings: list[str]) -> Iterator[Asset]:
     collection = body["collections"][0]
-    for item, page_url in _items(read, address, body):
+    for item, page_url in _items(read, address, body, warnings):
         if item.collection not in (None, collection) or ("ids" in body and item.id not in map(str, body["ids"])):
             continue
         base = next((resolved(page_url, link.href) for link in item.links if link.rel == "self"), page_url)
@@ -190,7 +191,9 @@ def _first_requests(address: str, body: Mapping[str, Any]) -> Iterator[_Link]:
         yield _Link(href=f"{root}/collections/{collection}/items?{urlencode(plain)}")
 
 
-def _items(read: Read, address: str, body: Mapping[str, Any]) -> Iterator[tuple[_ItemDocument, str]]:
+def _items(
+    read: Read, address: str, body: Mapping[str, Any], warnings: list[str]
+) -> Iterator[tuple[_ItemDocument, str]]:
     for request in _first_requests(address, body):
         try:
             page, url = _page(read, address, request)
@@ -203,12 +206,18 @@ def _items(read: Read, address: str, body: Mapping[str, Any]) -> Iterator[tuple[
     if not page.features:
         _check_collection(read, address)
     seen: set[str] = set()
+    matched = page.matched
     asked, fruitless = {request.model_dump_json(include={"href", "method", "headers", "body"})}, 0
     while True:
         new = {item.id: item for item in page.features if item.id not in seen}
         seen.update(new)
         yield from ((item, url) for item in new.values())
         if (link := next((link for link in page.links if link.rel == "next"), None)) is None:
+            if isinstance(matched, int) and matched > len(seen):  # No error, since some servers only estimate.
+                warnings.append(
+                    f"{address} counts {matched:,} matching items, but its pages gave only {len(seen):,}. "
+                    "If it limits a search's results, ingest a shorter period at a time."
+                )
             return
         merged = (request.body or {}) | (link.body or {}) if link.merge or link.body is None else link.body
         method = link.method.upper()
