@@ -50,7 +50,8 @@ class FileEncoder:
                     writer.write_table(table, max(len(table), 1))
         except pa.ArrowNotImplementedError as error:
             raise ConfigurationError(f"Parquet cannot store the plugin's table: {error}") from None
-        return sink.getvalue().to_pybytes()  # type: ignore[no-any-return]
+        # Unlike to_pybytes, this copies without Python's lock.
+        return pa.BufferReader(sink.getvalue()).read()  # type: ignore[no-any-return]
 
 
 def _row_groups(tables: Iterable[pa.Table], most_rows: int) -> Iterator[pa.Table]:

@@ -16,8 +16,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from firecube.ingestor.api import IngestorError
+from firecube.readers.csv.buffers import strings_of
 from firecube.readers.csv.even import even_columns
-from firecube.readers.csv.kinds import matching, without
+from firecube.readers.csv.kinds import matching, trimmed
 from firecube.readers.csv.layout import CsvLayout, cells_of, single_spaced
 from firecube.readers.csv.text import Text
 
@@ -33,6 +34,7 @@ class Block(NamedTuple):
     offset: int
     is_first: bool
     is_last: bool
+    has_quotes: bool
 
 
 class Body:
@@ -53,12 +55,15 @@ class Body:
         """There is at least one. The last is never short, so that it shows how the file ends."""
         offset = self.layout.body
         while True:
-            rest = self.end - offset
-            data = self._rows_from(offset) if rest > BLOCK_BYTES * 5 // 4 else self._to_end(offset)
-            yield Block(data, offset, offset == self.layout.body, len(data) >= rest)
-            if len(data) >= rest:
+            yield (
+                block := self._rows_from(offset) if self.end - offset > BLOCK_BYTES * 5 // 4 else self._to_end(offset)
+            )
+            if block.is_last:
                 return
-            offset += len(data)
+            offset += len(block.data)
+
+    def _block(self, data: bytes, offset: int) -> Block:
+        return Block(data, offset, offset == self.layout.body, offset + len(data) >= self.end, b'"' in data)
 
     def _read(self, offset: int, length: int) -> bytes:
         length = min(length, self.end - offset)
@@ -66,25 +71,24 @@ class Body:
             raise IngestorError("it shrank while it was read. Run again once it is complete")
         return data
 
-    def _to_end(self, offset: int) -> bytes:
-        data = self._read(offset, self.end - offset)
-        if not self._quotes_are_sound(data):
-            self._refuse_row(Block(data, offset, False, True))
-        return data
+    def _to_end(self, offset: int) -> Block:
+        if not self._quotes_are_sound(block := self._block(self._read(offset, self.end - offset), offset)):
+            self._refuse_row(block)
+        return block
 
-    def _rows_from(self, offset: int) -> bytes:
+    def _rows_from(self, offset: int) -> Block:
         """About a block's worth, up to the end of a row."""
         # Looking for the line's end first saves copying the block to cut it.
         length = BLOCK_BYTES + self._read(offset + BLOCK_BYTES, _LINE_BYTES).find(b"\n") + 1
         while length < self.end - offset:
             data = self._read(offset, length)
-            data = data[: data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1]
-            if not self._quotes_are_sound(data):  # The line may end inside a quoted cell.
+            block = self._block(data[: data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1], offset)
+            if not self._quotes_are_sound(block):  # The line may end inside a quoted cell.
                 cell = self._cell.replace('(?:[^"]|"")*', '(?:[^"]++|"")*+')
-                whole = re.match(rf"(?:{cell}(?:[{self._marks}]{cell})*+[\r\n])*+".encode(), data)
-                data = data[: whole.end() if whole else 0]
-            if data:
-                return data
+                whole = re.match(rf"(?:{cell}(?:[{self._marks}]{cell})*+[\r\n])*+".encode(), block.data)
+                block = self._block(data[: whole.end() if whole else 0], offset)
+            if block.data:
+                return block
             if length >= MAX_ROW_BYTES:
                 raise IngestorError(
                     f"the row on line {self.text.line_at(offset)} does not end within {MAX_ROW_BYTES >> 20} MiB, the "
@@ -93,13 +97,11 @@ class Body:
             length = min(2 * length, MAX_ROW_BYTES)
         return self._to_end(offset)
 
-    def _quotes_are_sound(self, data: bytes) -> bool:
+    def _quotes_are_sound(self, block: Block) -> bool:
         """Arrow lets a quote that is never closed swallow the rows after it."""
-        if b'"' not in data or (len(data) < 2 * BLOCK_BYTES and self._quotes_are_strict(data)):
+        if not block.has_quotes or (len(block.data) < 2 * BLOCK_BYTES and self._quotes_are_strict(block.data)):
             return True
-        offsets = pa.py_buffer(bytes(4) + len(data).to_bytes(4, "little"))
-        whole = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)])
-        return bool(matching(whole, self._sound)[0].as_py())
+        return bool(matching(strings_of([block.data]).view(pa.binary()), self._sound)[0].as_py())
 
     def _quotes_are_strict(self, data: bytes) -> bool:
         """Whether each stands at an end of a cell, or is doubled. That is usual, and far quicker to see."""
@@ -120,7 +122,7 @@ class Body:
             columns = [column.filter(filled) for column in columns]
         # Where the header is padded after every delimiter, or out to a fixed width, so are the cells.
         if len(names) > 1 and all(name != name.strip() for name in names[1:]):
-            columns = [without(pc.utf8_trim_whitespace(column), "") for column in columns]
+            columns = [trimmed(column, missing=[""]) for column in columns]
         named = [
             (name, column)
             for name, typed, column in zip(self.layout.columns, names, columns, strict=False)
@@ -142,16 +144,15 @@ class Body:
             spellings = [single_spaced(data), *spellings * (not self.layout.aligned)]
         for data in spellings:
             try:
-                return self._columns(data)
+                return self._columns(data, quoted=block.has_quotes)
             except pa.ArrowInvalid as error:
                 cause = str(error)
         return self._refuse_row(block, cause)
 
-    def _columns(self, data: bytes) -> list[pa.StringArray]:
+    def _columns(self, data: bytes, *, quoted: bool) -> list[pa.StringArray]:
         keys = [str(index) for index in range(self.layout.width)]
         if not data:
             return [pa.nulls(0, pa.string()) for _ in keys]
-        quoted = b'"' in data
         if not quoted and (columns := even_columns(data, self.layout.delimiter, self.layout.width)):
             return columns
         table = pyarrow.csv.read_csv(

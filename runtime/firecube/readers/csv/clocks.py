@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from firecube.ingestor.api import IngestorError
+from firecube.readers.csv.buffers import array_of
 
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,6}))?)?(?: ?([ap])m)?", re.IGNORECASE | re.ASCII)
 _DOTTED = re.compile(r"^(\d\d?)\.(\d\d)\.")
@@ -21,7 +22,7 @@ def durations(name: str, cells: pa.StringArray, time_format: str | None) -> pa.A
     texts: list[str] = pc.replace_substring_regex(distinct.dictionary, "(?i)( ?UTC|Z)$", "").to_pylist()
     digits = _DIGITS[time_format] if time_format else _digits_of(name, [text for text in texts if text.isdecimal()])
     values = np.array([_microseconds(name, text, digits) for text in texts], np.int64)
-    return pa.Array.from_buffers(pa.duration("us"), len(texts), [None, pa.py_buffer(values)]).take(distinct.indices)
+    return array_of(pa.duration("us"), len(texts), values).take(distinct.indices)
 
 
 def _digits_of(name: str, texts: list[str]) -> int:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from firecube.ingestor.api import IngestorError
 from firecube.readers.csv import clocks, times
-from firecube.readers.csv.kinds import MISSING, all_match, first_other, matching, without
+from firecube.readers.csv.kinds import MISSING, all_match, first_other, matching, often_repeat, trimmed
 from firecube.readers.csv.numbers import PATTERNS, Numbers, has_leading_zero, signs_in
 from firecube.readers.csv.options import CsvConfig
 from firecube.readers.csv.ways import AS_TEXT, ColumnSpellings, UnclearError
@@ -32,6 +32,8 @@ class Columns:
         self.ways = ColumnSpellings()
         self._iso: dict[str, pa.Array] = {}
         self._candidates: dict[str, pa.StringArray] = {}
+        self._places: dict[str, pa.Array] = {}
+        """For the candidates that have each of their cells only once, where each row's is."""
         declared, signs = config.declared_types, {}
         for name, cells in text.items():
             if (declared[name] == pa.string()) if name in declared else not _may_be_typed(cells, config):
@@ -39,8 +41,13 @@ class Columns:
             # Clean ISO times are too common to pay for cleaning.
             if name not in declared and not config.date_format and (values := times.iso(cells)) is not None:
                 self._iso[name] = values
-            elif "?" in (found := signs_in(cells)):
-                self._candidates[name] = _cleaned(cells)
+                continue
+            found = signs_in(cells)
+            if set(found) & set("?,") and often_repeat(cells):  # These signs take regular expressions.
+                distinct = cells.dictionary_encode()
+                cells, self._places[name] = distinct.dictionary, distinct.indices
+            if "?" in found:
+                self._candidates[name] = trimmed(cells)
             else:
                 self._candidates[name], signs[name] = cells, found
         self.numbers = Numbers(self._candidates.values(), signs, delimiter, config.decimal_mark, self.ways)
@@ -63,8 +70,12 @@ class Columns:
 
     def values(self, name: str) -> pa.Array | None:
         """None for text."""
-        if (cells := self._candidates.get(name)) is None:
+        if name not in self._candidates:
             return self._iso.get(name)
+        values = self._parsed(name, self._candidates[name])
+        return values.take(self._places[name]) if values is not None and name in self._places else values
+
+    def _parsed(self, name: str, cells: pa.StringArray) -> pa.Array | None:
         if name in self._config.declared_types:
             return self._converted(name, cells, self._config.declared_types[name])
         if (first := _first(cells)) is None:
@@ -90,9 +101,9 @@ class Columns:
         if name in self._text:
             raise IngestorError(f"it has a column {name!r} already. Give the joined one another name in join_date_time")
         days = self._text[date_name]
-        days = _cleaned(days) if "?" in signs_in(days) else days
+        days = trimmed(days) if "?" in signs_in(days) else days
         dates = self._converted(date_name, days, pa.date32(), asker="join_date_time")
-        clock = without(pc.utf8_trim_whitespace(self._text[time_name]), MISSING)
+        clock = trimmed(self._text[time_name])
         stamps = pc.add(dates.cast(pa.timestamp("us")), clocks.durations(time_name, clock, self._config.time_format))
         return stamps.cast(self._config.declared_types.get(name, stamps.type))
 
@@ -125,11 +136,6 @@ def _may_be_typed(cells: pa.StringArray, config: CsvConfig) -> bool:
     if (first := _first(cells)) is None or len(first) > _LONGEST_VALUE:
         return False
     return bool(config.date_format or _MAY_BE_TYPED.fullmatch(first.strip()))
-
-
-def _cleaned(cells: pa.StringArray) -> pa.StringArray:
-    """Without padding, and with null for the words that stand for it."""
-    return without(pc.utf8_trim_whitespace(cells), MISSING)
 
 
 def why_text(text: dict[str, pa.StringArray]) -> Iterator[tuple[str, str]]:

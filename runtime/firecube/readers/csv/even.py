@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from firecube.readers.csv.buffers import array_of
+
 _LF, _CR = b"\n\r"
 
 
@@ -27,8 +29,8 @@ def even_columns(data: bytes, delimiter: str, width: int) -> list[pa.StringArray
         (line_ends := bounds[2 * width - 1 :: 2 * width])[:] -= 1
         if np.count_nonzero(signs == _CR) != rows or (signs.take(line_ends) != _CR).any():
             return None
-    pieces = _array(pa.string(), len(bounds) - 1, bounds, data)
-    row_starts = _array(pa.int32(), rows, np.arange(0, len(pieces), 2 * width, dtype=np.int32))
+    pieces = array_of(pa.string(), len(bounds) - 1, bounds, data)
+    row_starts = array_of(pa.int32(), rows, np.arange(0, len(pieces), 2 * width, dtype=np.int32))
     return [_empty_as_null(pc.take(pieces[2 * place :], row_starts, boundscheck=False)) for place in range(width)]
 
 
@@ -39,11 +41,6 @@ def _cell_ends(signs: np.ndarray, delimiter: int, width: int) -> np.ndarray | No
     ends = np.flatnonzero(is_end)
     is_even = len(ends) == rows * width and (signs.take(ends[width - 1 :: width]) == _LF).all()
     return ends.astype(np.int32) if is_even else None
-
-
-def _array(kind: pa.DataType, length: int, *contents: bytes | np.ndarray) -> pa.Array:
-    """`pa.array` would import pandas."""
-    return pa.Array.from_buffers(kind, length, [None, *map(pa.py_buffer, contents)])
 
 
 def _empty_as_null(cells: pa.StringArray) -> pa.StringArray:

@@ -3,11 +3,16 @@
 import enum
 import functools
 import re
+from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-MISSING = r"|NA|N/A|n/a|#N/A|NULL|null|None"
+from firecube.readers.csv.buffers import strings_of
+
+_MISSING_WORDS = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None")
+MISSING = "|".join(_MISSING_WORDS)
+_SAMPLE_CELLS = 2**12
 
 
 class Kind(enum.IntEnum):
@@ -60,6 +65,14 @@ def first_other(cells: pa.StringArray, pattern: str) -> str:
     return str(cells.filter(pc.invert(matching(cells, pattern)))[0])
 
 
-def without(cells: pa.StringArray, pattern: str) -> pa.StringArray:
-    """Null wherever the whole cell matches."""
-    return pc.if_else(matching(cells, pattern), pa.nulls(len(cells), cells.type), cells)
+def trimmed(cells: pa.StringArray, missing: Sequence[str] = _MISSING_WORDS) -> pa.StringArray:
+    """Without padding, and with null for the words that stand for it."""
+    cells = pc.utf8_trim_whitespace(cells)
+    is_missing = pc.is_in(cells, strings_of([word.encode() for word in missing]))
+    return pc.if_else(is_missing, pa.nulls(len(cells), cells.type), cells) if is_missing.true_count else cells
+
+
+def often_repeat(cells: pa.StringArray) -> bool:
+    """Whether it saves time to read each spelling only once."""
+    sample = cells[:_SAMPLE_CELLS]
+    return 5 * len(sample.unique()) < 4 * len(sample)

@@ -1,6 +1,5 @@
 """Columns of numbers. One that a number type would change stays text."""
 
-import decimal
 import re
 from collections.abc import Iterable
 
@@ -8,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from firecube.readers.csv.buffers import bytes_of
 from firecube.readers.csv.kinds import all_match, first_other, matching
+from firecube.readers.csv.precision import floats_keep
 from firecube.readers.csv.ways import ColumnSpellings, UnclearError
 
-_SAFE_DIGITS = 15
 _SPECIAL = r"[-+]?(?:NaN|nan|NAN|inf|Inf|INF|Infinity)"
 _SPACERS = "'\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 _MINUS = "\N{MINUS SIGN}"
@@ -28,23 +28,22 @@ PATTERNS = {mark: _pattern(mark) for mark in _OTHER}
 _WITH_COMMA = re.compile(PATTERNS[","])
 
 
-def _bytes_of(cells: pa.StringArray) -> tuple[np.ndarray, np.ndarray]:
-    """All the characters, and where each cell begins among them."""
-    _, offsets, data = cells.buffers()
-    starts = np.frombuffer(offsets, np.int32, len(cells) + 1, cells.offset * 4)
-    own = np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]]
-    return own, starts - starts[0] if starts[0] else starts
-
-
 def signs_in(cells: pa.StringArray) -> str:
     """Which characters other than digits occur, as far as they bear on numbers; `?` stands for the rest."""
-    data = _bytes_of(cells)[0]
+    data = bytes_of(cells)[0]
     if not len(data) or (data.min() >= ord("-") and data.max() <= ord("9")):  # A slash then fails the cast.
         return "." * any((some == ord(".")).any() for some in (data[:64], data))
-    text = data.tobytes()
-    beyond = data[data - ord("+") > ord("9") - ord("+")]  # In ASCII, + , - . / come just before the digits.
-    others = b"/" in text or (beyond | 0x20 != ord("e")).any()
-    return "".join(sign for sign in ".,+eE" if sign.encode() in text) + "?" * bool(others)
+    text, is_no_e = data.tobytes(), data | 0x20 != ord("e")
+    is_beyond = data - ord("+") > ord("9") - ord("+")  # In ASCII, + , - . / come just before the digits.
+    found = {
+        ".": b"." in text,
+        ",": b"," in text,
+        # That of an exponent needs no removing.
+        "+": b"+" in text and (text.startswith(b"+") or ((data[1:] == ord("+")) & is_no_e[:-1]).any()),
+        "e": not is_no_e.all(),
+        "?": b"/" in text or (is_beyond & is_no_e).any(),
+    }
+    return "".join(sign for sign, occurs in found.items() if occurs)
 
 
 class Numbers:
@@ -84,7 +83,7 @@ class Numbers:
             values = text.cast(pa.float64() if signs else pa.int64())
         except pa.ArrowInvalid:
             return None
-        return values if not signs or _floats_keep(text, values, signs) else None
+        return values if not signs or floats_keep(text, values, "e" in signs) else None
 
     def convert(self, name: str, cells: pa.StringArray, kind: pa.DataType) -> pa.Array:
         """Raises ValueError with the value that does not fit."""
@@ -171,14 +170,14 @@ def _with_points(cells: pa.StringArray) -> pa.StringArray:
 
 def _may_be_codes(cells: pa.StringArray, signs: str) -> bool:
     """12E3 names a well or a gene. Programs that write exponents give some value a point, or the exponent a sign."""
-    if "." in signs or not set(signs) & set("eE"):
+    if "." in signs or "e" not in signs:
         return False
     return not pc.any(pc.match_substring_regex(cells, "[eE][-+]")).as_py()
 
 
 def has_leading_zero(cells: pa.StringArray) -> bool:
     """0034 is a name. With numpy this costs a tenth of a regular expression."""
-    data, starts = _bytes_of(cells)
+    data, starts = bytes_of(cells)
     if not len(data):
         return False
     first = starts[:-1].astype(np.intp)
@@ -189,30 +188,3 @@ def has_leading_zero(cells: pa.StringArray) -> bool:
     rows = np.flatnonzero(lead == ord("0"))
     second = first[rows] + 1
     return bool((data[second[second < starts[rows + 1]]] - ord("0") < 10).any())
-
-
-def _floats_keep(cells: pa.StringArray, values: pa.Array, signs: str) -> bool:
-    """Whether each float, printed to as many digits as were typed, gives those digits."""
-    longest = np.diff(_bytes_of(cells)[1]).max()
-    if longest > _SAFE_DIGITS:
-        cells = cells.filter(pc.not_equal(cells, values.cast(pa.string())))
-    elif not set(signs) & set("eE") or _are_moderate(values):
-        return True
-    doubtful = cells.filter(pc.match_substring_regex(cells, rf"(\d\.?){{{_SAFE_DIGITS + 1}}}|[eE][-+]?\d{{3}}"))
-    return all(map(_float_keeps, doubtful.unique().to_pylist()))
-
-
-def _are_moderate(values: pa.Array) -> bool:
-    """Whether no exponent is near the limits of a float. Zero may be one that was past them."""
-    ends = pc.min_max(pc.abs(values)).as_py()
-    return bool(ends["min"] > 1e-300 and ends["max"] < 1e300)
-
-
-def _float_keeps(text: str) -> bool:
-    value = float(text)
-    digits = len(text.lower().partition("e")[0].replace(".", "").strip("-0"))
-    try:
-        typed = decimal.Decimal(text)
-    except decimal.InvalidOperation:
-        return False
-    return typed == decimal.Decimal(f"{value:.{max(digits - 1, 0)}e}") or typed == decimal.Decimal(repr(value))

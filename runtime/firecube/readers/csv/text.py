@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+import numpy as np
+
 from firecube.ingestor.api import IngestorError
 
 _CHUNK_BYTES = 2**20
@@ -26,11 +28,12 @@ class Text:
 
     def check(self, data: bytes, offset: int) -> None:
         """`data` is some whole lines, from that offset."""
-        if not data.isascii():
-            try:
-                data.decode()
-            except UnicodeDecodeError as error:
-                raise _undecodable(self.line_at(offset + error.start), "utf-8") from None
+        if np.frombuffer(data, np.int8).min(initial=1) > 0:  # ASCII without a zero, seen without Python's lock.
+            return
+        try:
+            data.decode()
+        except UnicodeDecodeError as error:
+            raise _undecodable(self.line_at(offset + error.start), "utf-8") from None
         if (zero := data.find(0)) >= 0:
             raise IngestorError(
                 f"line {self.line_at(offset + zero)} has a zero byte, so it is damaged or no text. "

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from firecube.ingestor.api import ConfigurationError
-from firecube.readers.csv.kinds import all_match
+from firecube.readers.csv.kinds import all_match, often_repeat
 from firecube.readers.csv.ways import ColumnSpellings, UnclearError
 
 _ISO_TYPES = (pa.date32(), *(pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")))
@@ -145,14 +145,16 @@ def _database() -> Any:
 
 def _parsed(cells: pa.StringArray, formats: list[str]) -> pa.Array | None:
     """None unless every cell fits one of the formats."""
-    distinct = cells.dictionary_encode()  # Most rows share their date with others.
-    if len(texts := distinct.dictionary) > _MANY_VALUES:
+    if often_repeat(cells):
+        distinct = cells.dictionary_encode()
+        values = _parsed(distinct.dictionary, formats)
+        return None if values is None else values.take(distinct.indices)
+    if len(filled := cells.drop_null()) > _MANY_VALUES:
         # A format that fails costs far more than one that fits, so a sample rules them out or says which to try first.
-        if _strptime(sample := texts[:: len(texts) // _SAMPLE_VALUES], formats) is None:
+        if _strptime(sample := filled[:: len(filled) // _SAMPLE_VALUES], formats) is None:
             return None
         formats = [next(each for each in formats if _strptime(sample[-1:], [each]) is not None), *formats]
-    values = _strptime(texts, formats)
-    return None if values is None else values.take(distinct.indices)
+    return _strptime(cells, formats)
 
 
 def _strptime(cells: pa.StringArray, formats: list[str]) -> pa.Array | None:
@@ -166,7 +168,7 @@ def _strptime(cells: pa.StringArray, formats: list[str]) -> pa.Array | None:
     with _database().cursor() as cursor:
         try:
             result = cursor.register("cells", pa.table({"cell": cells})).sql(query, params={"formats": formats})
-            values = pa.table(result)["time"].combine_chunks()
+            values = pa.RecordBatchReader.from_stream(result).read_all()["time"].combine_chunks()  # Needs no pandas.
         except duckdb.InvalidInputException as error:
             raise ConfigurationError(f"The option date_format cannot be used: {error}") from None
     return None if values.null_count > cells.null_count else values

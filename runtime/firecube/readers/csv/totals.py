@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from firecube.ingestor.api import IngestorError
+from firecube.readers.csv.buffers import floats_of
 from firecube.readers.csv.cells import Body
 from firecube.readers.csv.kinds import VALUES, Kind
 from firecube.readers.csv.layout import names_option
@@ -45,9 +46,9 @@ def _number_columns(table: pa.Table) -> list[str]:
 
 
 def _addends(column: pa.ChunkedArray) -> np.ndarray:
-    """With 0 where there is no number. Arrow's `to_numpy` would import pandas."""
+    """With 0 where there is no number."""
     values = column.combine_chunks().cast(pa.float64(), safe=False)
-    found = np.frombuffer(values.buffers()[1], float, len(values), 8 * values.offset)
+    found = floats_of(values)
     is_valid = np.frombuffer(values.is_valid().cast(pa.uint8()).buffers()[1], bool, len(values))
     return np.where(is_valid & np.isfinite(found), found, 0)
 
