@@ -382,3 +382,53 @@ def test_commas_in_a_title_or_a_footnote_do_not_make_decimal_commas_the_delimite
     text, options = f"{above}Ort;Regen, mm\nBern;1,5\nThun;2,5\nBiel;7,1\n{below}", {"skip_footer": len(below[:1])}
     assert "Set delimiter" in read(text, **options)
     assert read(text, delimiter=";", **options)["Regen, mm"] == [1.5, 2.5, 7.1]
+
+
+@pytest.mark.parametrize("cut", ["2024-01-04,Ba", "2024-01-04", "2024-01-0"])
+def test_a_half_written_line_is_not_simply_called_a_footer(read, cut):
+    assert re.search("only if the file is complete.*half written.*settle_seconds", read(CLEAN + cut))
+    assert "half written" not in read(CLEAN + cut + "\n")
+
+
+def test_the_log_tells_when_skip_footer_drops_data(read, caplog):
+    assert read(CLEAN + "Total,,6.75\n", skip_footer=1) == EXPECTED
+    assert "looks like data" not in caplog.text
+    assert read(CLEAN + "2024-01-04,Bari,7\n", skip_footer=1) == EXPECTED
+    assert "skip_footer leaves out the row of '2024-01-04', which looks like data" in caplog.text
+
+
+@pytest.mark.parametrize("header", ["id, place, rain", '"id", "place", "rain"'])
+@pytest.mark.parametrize(
+    "places", [["Bern, CH", "Oslo, NO", "Rome, IT"], ["Bern", 'a "b",', ', "c"'], ["x", "y", "Rome, IT"]], ids=str
+)
+def test_quotes_count_after_padding(read, header, places):
+    quoted = ['"{}"'.format(place.replace('"', '""')) for place in places]
+    text = f"{header}\n" + "".join(map("{}, {}, {}\n".format, [1, 2, 4], quoted, [1.5, 2.5, 7.5]))
+    assert read(text) == {"id": [1, 2, 4], "place": places, "rain": [1.5, 2.5, 7.5]}
+
+
+def test_a_quote_inside_a_padded_cell_stays(read):
+    assert read('id, name\n1, "Big" Joe\n2,"a, ""b"", c"\n')["name"] == ['"Big" Joe', 'a, "b", c']
+
+
+@pytest.mark.parametrize("rows", ["2024-01-01 10:00,1.5\n2024-01-01 11:00,2.5\n", "2024-01-01 10:00,1."])
+def test_spaces_do_not_hide_that_rows_are_ragged(read, rows):
+    assert "line 2 has 2 cells, but the table has 3" in read(f"Date Time,rain,n\n{rows}")
+
+
+def test_times_without_their_zeros_are_read_one_way_in_all_files(tmp_path):
+    source = write_texts(tmp_path / "in", a="d,t\n2024-01-01,235500\n", b="d,t\n2024-01-02,500\n2024-01-02,1000\n")
+    joined = {"join_date_time": {"time": ["d", "t"]}}
+    with pytest.raises(FirecubeError, match=r"b\.csv: .*a\.csv has times with seconds.*Set time_format"):
+        ingest("csv", source, tmp_path / "out", **joined)
+    ingest("csv", source, tmp_path / "out", time_format="%H%M%S", **joined)
+    assert [f"{each:%d %T}" for each in pq.read_table(tmp_path / "out")["time"].to_pylist()] == [
+        "01 23:55:00",
+        "02 00:05:00",
+        "02 00:10:00",
+    ]
+
+
+def test_times_of_day_that_pandas_wrote_as_floats(read):
+    stored = read("d,t\n2024-01-01,1312.0\n2024-01-01,\n2024-01-01,34.0\n", join_date_time={"time": ["d", "t"]})
+    assert [each and f"{each:%T}" for each in stored["time"]] == ["13:12:00", None, "00:34:00"]

@@ -274,6 +274,18 @@ def test_zip_archives_are_read_and_their_members_named(tmp_path):
         ingest("csv", source, tmp_path / "other", input_filters=["*.ZIP"], zip_members="*.txt")
 
 
+def test_an_archive_inside_an_archive_is_not_passed_over(tmp_path):
+    with zipfile.ZipFile(tmp_path / "inner.zip", "w") as inner:
+        inner.writestr("2.csv", "v\n2\n")
+    with zipfile.ZipFile(path := tmp_path / "outer.zip", "w") as outer:
+        outer.writestr("1.csv", "v\n1\n")
+        outer.write(tmp_path / "inner.zip", "inner.zip")
+    with pytest.raises(FirecubeError, match=r"outer\.zip: inner\.zip: it is an archive inside.*zip_members"):
+        ingest("csv", path, tmp_path / "out", input_filters=["*.zip"])
+    ingest("csv", path, tmp_path / "out", input_filters=["*.zip"], zip_members="*.csv")
+    assert read_dataset(tmp_path / "out").to_pydict() == {"v": [1]}
+
+
 def test_bad_gzip_files_are_skipped_on_request(tmp_path, monkeypatch):
     monkeypatch.setattr("firecube.readers.csv.MAX_UNPACKED_BYTES", len(LONG))
     source = write_texts(tmp_path / "in", good="a,b\n7,8\n")

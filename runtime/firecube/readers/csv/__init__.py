@@ -21,6 +21,8 @@ MAX_UNPACKED_BYTES = 2 * 2**30
 """Of a small file. A larger one may unpack to `_MAX_RATIO` times its size, which real tables stay far below."""
 _MAX_RATIO = 200
 _SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+_MEMBER_SUFFIXES = (*_SUFFIXES, ".csv.bz2", ".tsv.bz2", ".zip")
+"""An inner archive may hold tables, so it is refused and not passed over."""
 
 
 @register_ingestor("csv")
@@ -41,11 +43,16 @@ class CsvIngestor(GenericParquetIngestor):
         path = ctx.materialize(item)
         limit = max(MAX_UNPACKED_BYTES, _MAX_RATIO * path.stat().st_size)
         files = unpacked_files(
-            path, suffixes=_SUFFIXES, pattern=config.zip_members, workspace=ctx.temp_root, limit=limit
+            path, suffixes=_MEMBER_SUFFIXES, pattern=config.zip_members, workspace=ctx.temp_root, limit=limit
         )
         with closing(files):
             for file in files:
                 member = f"{file.member}: " if file.member else ""
+                if file.start.startswith(b"PK\x03\x04"):
+                    raise IngestorError(
+                        f"{member}it is an archive inside an archive. Unpack the outer one, or choose its other "
+                        "files with zip_members"
+                    )
                 try:
                     with open_text(file.path, config.encoding, ctx.temp_root) as text:
                         yield from (tables := FileTables(text, item, config))

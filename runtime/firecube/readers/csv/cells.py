@@ -19,7 +19,7 @@ from firecube.ingestor.api import IngestorError
 from firecube.readers.csv.buffers import strings_of
 from firecube.readers.csv.even import even_columns
 from firecube.readers.csv.kinds import matching, trimmed
-from firecube.readers.csv.layout import CsvLayout, cells_of, single_spaced
+from firecube.readers.csv.layout import CsvLayout, cells_of, single_spaced, with_quotes_first
 from firecube.readers.csv.text import Text
 
 BLOCK_BYTES = 8 * 2**20
@@ -63,7 +63,9 @@ class Body:
             offset += len(block.data)
 
     def _block(self, data: bytes, offset: int) -> Block:
-        return Block(data, offset, offset == self.layout.body, offset + len(data) >= self.end, b'"' in data)
+        if (has_quotes := b'"' in data) and self.layout.is_padded:
+            data = with_quotes_first(data, self.layout.delimiter)
+        return Block(data, offset, offset == self.layout.body, offset + len(data) >= self.end, has_quotes)
 
     def _read(self, offset: int, length: int) -> bytes:
         length = min(length, self.end - offset)
@@ -120,8 +122,7 @@ class Body:
         if all(column.null_count for column in columns):
             filled = functools.reduce(pc.or_, (column.is_valid() for column in columns))
             columns = [column.filter(filled) for column in columns]
-        # Where the header is padded after every delimiter, or out to a fixed width, so are the cells.
-        if len(names) > 1 and all(name != name.strip() for name in names[1:]):
+        if self.layout.is_padded:
             columns = [trimmed(column, missing=[""]) for column in columns]
         named = [
             (name, column)
@@ -194,15 +195,24 @@ class Body:
     def line_of(self, block: Block, row: int) -> int:
         return next(itertools.islice(self.rows(block), row, None))[0]
 
-    def footer_from(self, block: Block, line: int) -> int:
-        """The `skip_footer` that leaves out this line of the last block, and all below it."""
+    def footer_option(self, block: Block, line: int) -> str:
+        """The option that leaves out this line of the last block, and all below it."""
+        if (count := self._footer_from(block, line)) > 1 or self.text.ends_with_line:
+            return f"skip_footer={count}"
+        return (
+            "skip_footer=1, but only if the file is complete, since that drops the last row of every file. This line "
+            "has no line end, so it may be half written: then run again later, or set settle_seconds"
+        )
+
+    def _footer_from(self, block: Block, line: int) -> int:
         lines = block.data.splitlines()[line - self.text.line_at(block.offset) :]
         return self.skip_footer + sum(bool(each.strip(self._blank.encode())) for each in lines)
 
     def _as_footer(self, block: Block, line: int) -> str:
         above = block.data.splitlines()[: line - self.text.line_at(block.offset)]
-        count = self.footer_from(block, line) if block.is_last and any(above) else 0
-        return f". If the table ends above that line, set skip_footer={count}" if 0 < count <= FEW_ROWS else ""
+        if block.is_last and any(above) and 0 < self._footer_from(block, line) <= FEW_ROWS:
+            return f". If the table ends above that line, set {self.footer_option(block, line)}"
+        return ""
 
     def _refuse_row(self, block: Block, cause: str = "a quote is out of place") -> NoReturn:
         layout = self.layout

@@ -12,17 +12,21 @@ from firecube.readers.csv.buffers import array_of
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,6}))?)?(?: ?([ap])m)?", re.IGNORECASE | re.ASCII)
 _DOTTED = re.compile(r"^(\d\d?)\.(\d\d)\.")
 """18.30.00 is a time, but 18.30 could count hours."""
+_ENDING = r"(?i)^(\d+)\.0$| ?UTC$|Z$"
+"""pandas writes 1312.0 in a column that has gaps."""
 _DIGITS = {"%H": 2, "%H%M": 4, "%H%M%S": 6}
 _HOURS = 24
 
 
-def durations(name: str, cells: pa.StringArray, time_format: str | None) -> pa.Array:
-    """Since midnight."""
+def durations(name: str, cells: pa.StringArray, time_format: str | None) -> tuple[pa.Array, bool | None]:
+    """Since midnight. If only their length says how digits are read, also whether they have seconds."""
     distinct = cells.dictionary_encode()
-    texts: list[str] = pc.replace_substring_regex(distinct.dictionary, "(?i)( ?UTC|Z)$", "").to_pylist()
-    digits = _DIGITS[time_format] if time_format else _digits_of(name, [text for text in texts if text.isdecimal()])
+    texts: list[str] = pc.replace_substring_regex(distinct.dictionary, _ENDING, r"\1").to_pylist()
+    compact = [] if time_format else [text for text in texts if text.isdecimal()]
+    digits = _DIGITS[time_format] if time_format else _digits_of(name, compact)
     values = np.array([_microseconds(name, text, digits) for text in texts], np.int64)
-    return array_of(pa.duration("us"), len(texts), values).take(distinct.indices)
+    has_seconds = digits == _DIGITS["%H%M%S"] if compact else None
+    return array_of(pa.duration("us"), len(texts), values).take(distinct.indices), has_seconds
 
 
 def _digits_of(name: str, texts: list[str]) -> int:

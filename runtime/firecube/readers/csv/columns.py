@@ -30,6 +30,8 @@ class Columns:
         self._text = text
         self._config = config
         self.ways = ColumnSpellings()
+        self.clock_seconds: dict[str, bool] = {}
+        """For times of day that are only digits, whether their length was taken to mean that they have seconds."""
         self._iso: dict[str, pa.Array] = {}
         self._candidates: dict[str, pa.StringArray] = {}
         self._places: dict[str, pa.Array] = {}
@@ -103,8 +105,10 @@ class Columns:
         days = self._text[date_name]
         days = trimmed(days) if "?" in signs_in(days) else days
         dates = self._converted(date_name, days, pa.date32(), asker="join_date_time")
-        clock = trimmed(self._text[time_name])
-        stamps = pc.add(dates.cast(pa.timestamp("us")), clocks.durations(time_name, clock, self._config.time_format))
+        durations, has_seconds = clocks.durations(time_name, trimmed(self._text[time_name]), self._config.time_format)
+        if has_seconds is not None:
+            self.clock_seconds[time_name] = has_seconds
+        stamps = pc.add(dates.cast(pa.timestamp("us")), durations)
         return stamps.cast(self._config.declared_types.get(name, stamps.type))
 
     def _converted(self, name: str, cells: pa.StringArray, kind: pa.DataType, asker: str = "column_types") -> pa.Array:

@@ -49,6 +49,11 @@ class CsvLayout:
     def columns(self) -> list[str]:
         return _column_names(self.names)
 
+    @property
+    def is_padded(self) -> bool:
+        """Where the header is padded after every delimiter, or out to a fixed width, so are the cells."""
+        return len(self.names) > 1 and all(name != name.strip() for name in self.names[1:])
+
 
 class _Row(NamedTuple):
     start: int
@@ -114,6 +119,15 @@ def single_spaced(data: bytes) -> bytes:
     return _without_runs(data).strip(b" ")
 
 
+def with_quotes_first(data: bytes, delimiter: str) -> bytes:
+    """Parsers see a quote only at the start of a cell, so padding before it goes inside. The length stays."""
+    if delimiter == " " or b' "' not in data:
+        return data
+    ends = rf"{re.escape(delimiter)}\r\n"
+    quoted = rf'(?<![^{ends}])(?:"((?:[^"]++|"")*+")|( +)"((?:[^"\r\n]++|"")*+")(?= *(?![^{ends}])))'
+    return re.sub(quoted.encode(), rb'"\1\2\3', data)
+
+
 def _without_runs(data: bytes) -> bytes:
     data = data.replace(b"\t", b" ")
     while b"  " in data:
@@ -164,6 +178,7 @@ def _rows(lines: Iterable[str], delimiter: str) -> Iterator[_Row]:
     """Those that are not blank."""
     if delimiter == " ":
         lines = (single_spaced(line.encode()).decode() for line in lines)
+    lines = (with_quotes_first(line.encode(), delimiter).decode() if '"' in line else line for line in lines)
     reader, start = csv.reader(lines, delimiter=delimiter), 0
     for cells in reader:
         if any(map(str.strip, cells)):
@@ -200,13 +215,18 @@ def _delimiter(lines: list[str], names: list[str] | None) -> str:
         is_whole = len(table) < 2 * count and adjacent == count - 1 and tables[sign][-1].has_values
         return merit(sign) == merit(best) or (best == "," and is_whole and has_header(sign))
 
+    def is_ragged(spaced: list[_Row]) -> bool:
+        """The names and the rows both have the best sign, so spaces would only hide that it divides them unevenly."""
+        has_names = not (names or spaced[0].has_values)
+        return has_names and all(best in lines[row.start] for row in (spaced[0], spaced[-1]))
+
     sample = "".join(lines)
     found = ((sign, _table(_uncommented(lines, sign))) for sign in DELIMITERS if sign in sample)
     tables = {sign: [row for row in rows if len(row.cells) > 1] for sign, rows in found if rows}
     best, *others = sorted(tables, key=merit, reverse=True) or [""]
     if len(table := tables.get(best, [])) < 2 or not has_header(best):
-        tables[" "] = _table(_uncommented(lines, " "))
-        if _is_spaced_table(tables[" "], lines, names) and (not best or merit(" ") > merit(best)):
+        tables[" "] = spaced = _table(_uncommented(lines, " "))
+        if _is_spaced_table(spaced, lines, names) and not (best and (merit(" ") <= merit(best) or is_ragged(spaced))):
             return " "
     if others and len(table) > 1 and rivals(others[0]):
         raise IngestorError(f"both {best!r} and {others[0]!r} divide its rows evenly. Set delimiter")

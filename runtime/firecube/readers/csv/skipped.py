@@ -18,6 +18,7 @@ class Skipped:
     def __init__(self, body: Body, config: CsvConfig, first: BlockRows, last: BlockRows, totals: Totals) -> None:
         self.shows: list[str] = []
         self.doubts: dict[str, str] = {}
+        self.notes: dict[str, str] = {}
         self._body = body
         self._totals = totals
         if config.skip_footer:
@@ -35,6 +36,7 @@ class Skipped:
         is_whole = len(cells) == self._body.layout.width
         if is_whole and not (rows.misfits(row, ignored=()) or self._totals.may_be_total(rows, row)):
             self.doubts[convention] = f"{option} would lose the row of {row[rows.key]!r:.80} here. {_APART}"
+            self.notes[option] = f"{option} leaves out the row of {row[rows.key]!r:.80}, which looks like data"
         else:
             self.shows.append(convention)
 

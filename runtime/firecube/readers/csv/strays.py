@@ -163,9 +163,9 @@ def check(rows: BlockRows, body: Body, config: CsvConfig) -> None:
     if config.skip_footer == 0:
         return
     if block.is_last and (places := rows.strays(range(rows.length - 1, 0, -1))):
-        count = body.footer_from(block, body.line_of(block, places[0]))
+        option = body.footer_option(block, body.line_of(block, places[0]))
         keep = "" if config.skip_footer else "skip_footer=0"
-        raise refusal([*places, rows.length - 1], "a total or a footnote", f"Set skip_footer={count}", keep)
+        raise refusal([*places, rows.length - 1], "a total or a footnote", f"Set {option}", keep)
     if (place := rows.heading()) is not None:
         line = body.line_of(block, place)
         lower = f". To read only the table below it, set skip_rows={line - 1}" * (not config.column_names)

@@ -51,7 +51,7 @@ class FileTables:
         found, notes = self._body.layout, {}
         if found.titles:
             notes["titles"] = f"the header is on line {found.line}, and what is above it is left out"
-        if text.read(text.size - 1, 1) not in b"\r\n" and not self._config.skip_footer:
+        if not (text.ends_with_line or self._config.skip_footer):
             notes["end"] = "its last line has no line end, so check that its last cell is whole"
         if absent := sorted(
             self._config.declared_types.keys() - {*found.columns, *(self._config.join_date_time or ())}
@@ -75,6 +75,7 @@ class FileTables:
             if block.is_last:
                 skipped = Skipped(self._body, self._config, first, read.rows, totals)
                 part.shows, part.doubts = [*part.shows, *skipped.shows], {**part.doubts, **skipped.doubts}
+                self.notes |= skipped.notes
             self.notes = read.notes | self.notes
             yield part
 
@@ -107,6 +108,12 @@ class FileTables:
             for name in columns.numbers.assumed[:1]:
                 cause = f"the points in the column {name!r} could separate thousands. Set decimal_mark"
                 doubts[_DECIMAL_COMMA] = cause
+        for name, has_seconds in columns.clock_seconds.items():
+            convention = f"times with seconds in the column {name!r}"
+            if has_seconds:
+                shows.append(convention)
+            else:
+                doubts[convention] = "1000 here could be 10:00 or 00:10:00. Set time_format to %H%M or %H%M%S"
         part.shows, part.doubts = shows, doubts
         words = {name: cells for name, cells in text.items() if name not in typed and name not in config.declared_types}
         notes = {

@@ -26,6 +26,10 @@ class Text:
     def read(self, offset: int, length: int) -> bytes:
         return os.pread(self._descriptor, max(min(length, self.size - offset), 0), offset)
 
+    @property
+    def ends_with_line(self) -> bool:
+        return self.read(self.size - 1, 1) in b"\r\n"
+
     def check(self, data: bytes, offset: int) -> None:
         """`data` is some whole lines, from that offset."""
         if np.frombuffer(data, np.int8).min(initial=1) > 0:  # ASCII without a zero, seen without Python's lock.

@@ -90,7 +90,7 @@ class Totals:
                 line = body.line_of(last.block, place)
                 raise IngestorError(
                     f"line {line} is no data: it sums up the rows above it, or lacks the time that they have. "
-                    f"If the table ends above it, set skip_footer={body.footer_from(last.block, line)}. "
+                    f"If the table ends above it, set {body.footer_option(last.block, line)}. "
                     "Otherwise remove it. To keep it, set skip_footer=0"
                 )
         if first.length and (_lacks_time(first, top := first[0]) or self._is_total(first, [top])):
