@@ -419,3 +419,21 @@ def test_a_box_across_the_edge_of_a_grid_that_runs_westward(source, cube_of):
     cube = cube_of(source, bbox=[160, 0, -160, 20], **DATED)
     np.testing.assert_array_equal(cube.band_1, by_gdal(path)[:, 8:10, [1, 0, 39, 38]])
     assert cube.spatial_ref.GeoTransform == "162.0 9.0 0.0 18.0 0.0 -9.0"
+
+
+@pytest.mark.parametrize(("code", "top", "degrees", "meridian"), [(4807, 56, 0.9, 2.337), (4813, -4, 1, 106.808)])
+def test_angles_that_are_not_degrees_from_greenwich(source, cube_of, code, top, degrees, meridian):
+    path = write(source / "20240101.tif", pixels(), crs=f"EPSG:{code}", transform=from_origin(-2, top, 0.25, 0.25))
+    # The edges of columns 8 to 15 and rows 4 to 11.
+    bbox = [meridian, (top - 3) * degrees, meridian + 2 * degrees, (top - 1) * degrees]
+    cube = cube_of(source, bbox=bbox, **DATED)
+    np.testing.assert_array_equal(cube.band_1, by_gdal(path)[:, 4:12, 8:16])
+    assert (cube.x.standard_name, cube.y.units) == ("grid_longitude", "degrees" if degrees == 1 else "0.9 degrees")
+    assert (cube.rio.crs.to_epsg(), cube.rio.bounds()) == (code, (0, top - 3, 2, top - 1))
+
+
+def test_angles_in_radians(source, cube_of):
+    crs = 'GEOGCS["r",DATUM["WGS_1984",SPHEROID["WGS 84",6378137,298.257223563]],PRIMEM["G",0],UNIT["radian",1]]'
+    path = write(source / "20240101.tif", pixels(), crs=crs, transform=from_origin(0, 0.9, 0.01, 0.01))
+    cube = cube_of(source, bbox=np.degrees([0.08, 0.78, 0.16, 0.86]).tolist(), **DATED)
+    np.testing.assert_array_equal(cube.band_1, by_gdal(path)[:, 4:12, 8:16])

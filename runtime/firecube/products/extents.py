@@ -140,8 +140,9 @@ def _projected_box(dataset: xr.Dataset, plane: cubes.Plane, crs: Any) -> Boundin
 
     def edges(name: str) -> np.ndarray:
         units = str(dataset[name].attrs.get("units", "")).lower().removesuffix("s")
-        # A geostationary grid is given in scan angles, and PROJ takes them times the satellite's height.
-        scale = mapping.get("perspective_point_height", 1.0) if units in ("rad", "radian") else _METRES.get(units, 1.0)
+        # pyproj takes a geostationary grid's scan angles times the satellite's height, and other radians in degrees.
+        radian = mapping.get("perspective_point_height", np.degrees(1))
+        scale = radian if units in ("rad", "radian") else _METRES.get(units, 1.0)
         return np.array([edge * scale for edge in cubes.edges(dataset, name)], float)
 
     (left, right), (bottom, top) = edges(plane.x), edges(plane.y)

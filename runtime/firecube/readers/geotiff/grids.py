@@ -1,6 +1,7 @@
 """A raster's grid, as pixel-centre coordinates and a grid mapping."""
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,10 +59,14 @@ def _attributes(wkt: str | None) -> tuple[dict[str, Any], dict[str, str], dict[s
         return {}, {}, {}
     crs = library("pyproj", "geotiff").CRS(wkt)
     mapping = crs.to_cf() | {"crs_wkt": wkt, "spatial_ref": wkt}
-    if crs.is_geographic and not crs.is_derived:
-        return mapping, LONGITUDE_ATTRS, LATITUDE_ATTRS
-    if crs.is_geographic:  # with a rotated pole
-        x, y = ({"standard_name": f"grid_{axis}", "units": "degrees"} for axis in ("longitude", "latitude"))
+    if crs.is_geographic:
+        degrees = math.degrees(radians := crs.axis_info[0].unit_conversion_factor)
+        is_degree = math.isclose(degrees, 1, rel_tol=1e-6)  # Writers cut the factor short.
+        if is_degree and not (crs.is_derived or crs.prime_meridian.longitude):
+            return mapping, LONGITUDE_ATTRS, LATITUDE_ATTRS
+        # Only the grid mapping can place a rotated pole, another unit or another prime meridian.
+        units = {"units": "degrees" if is_degree else "radians" if radians == 1 else f"{degrees:.12g} degrees"}
+        x, y = ({"standard_name": f"grid_{axis}"} | units for axis in ("longitude", "latitude"))
         return mapping, x, y
     metres = crs.axis_info[0].unit_conversion_factor
     units = {"units": "m" if metres == 1 else f"{metres!r} m"}

@@ -155,8 +155,8 @@ def _projected(variables: Mapping[str, Variable], bbox: Sequence[float]) -> Sele
 
 def _unit_of(axis: Variable, mapping: Mapping[Any, Any]) -> float:
     units = str(axis.attrs.get("units")).lower()
-    if units.startswith("rad"):  # a geostationary satellite's scan angles
-        return float(mapping.get("perspective_point_height", 1))
+    if units.startswith("rad"):  # pyproj takes a satellite's scan angles times its height, and others in degrees.
+        return float(mapping.get("perspective_point_height", np.degrees(1)))
     return 1000 if _KILOMETRES.fullmatch(units) else 1
 
 
