@@ -142,3 +142,13 @@ def test_places_beside_the_grid_take_no_step_away(source, cube_of):
     for name, units in (("track_lon", "degrees_east"), ("track_lat", "degrees_north")):
         file[name] = ("time", "look"), [[1.0], [50]], {"units": units}
     assert cube_of(write_files(source, a=file), bbox=[0, 0, 2, 2]).sizes["time"] == 2
+
+
+def test_files_of_one_station_each(source, cube_of, refusal):
+    for wmo, (lon, lat) in enumerate([(350.0, 50.0), (20.0, 50.0), (5.0, 45.0), (5.0, 30.0)]):
+        file = xr.Dataset({"v": ("time", [lon + lat])}, {"time": granule(0).time, "lon": lon, "lat": lat, "wmo": wmo})
+        file.to_netcdf(source / f"{wmo}.nc")
+    options = {"bbox": [-15, 40, 10, 60], "dims": {"station": "wmo"}}
+    assert "1.nc: its one place, at longitude 20 and latitude 50, is outside" in refusal(source, **options)
+    cube = cube_of(source, on_error="skip", **options)
+    assert (cube.station.values.tolist(), cube.v.values.tolist()) == ([0, 2], [[400, 50]])

@@ -45,8 +45,11 @@ def cropped(
             with suppress(_EmptyBoxError):  # A narrow box may fall between its cells, and no dimension may be empty.
                 more = _geographic(variables[lon], variables[lat], bbox)
                 selection = {dim: kept for dim, kept in more.items() if dim != time_dim} | selection
+    elif projected := _projected_axes(variables):
+        selection = _projected(variables, *projected, bbox)
     else:
-        selection = _projected(variables, bbox)
+        _check_station(variables, bbox)
+        return dict(variables), {}
     result = {name: _selected(variable, selection) for name, variable in variables.items()}
     for lon in lons if lats and variables[lons[0]].dims != variables[lats[0]].dims else ():
         if variables[lon].ndim == 1 and isinstance(selection.get(variables[lon].dims[0]), np.ndarray):
@@ -81,13 +84,15 @@ def _is(name: str, attrs: Mapping[Any, Any], standard_name: str, units: str, nam
     return own == standard_name or (is_called and not own.startswith("grid_"))
 
 
-def _find(variables: Mapping[str, Variable], standard_name: str, units: str, names: Sequence[str]) -> list[str]:
+def _find(
+    variables: Mapping[str, Variable], standard_name: str, units: str, names: Sequence[str], *, scalar: bool = False
+) -> list[str]:
     """The likeliest first."""
     bounds = {str(variable.attrs.get("bounds")) for variable in variables.values()}
     found = [
         (variable.dims != (name,), name.lower() not in names, name)
         for name, variable in variables.items()
-        if variable.ndim and variable.dtype.kind in "iuf" and name not in bounds
+        if (not variable.ndim) == scalar and variable.dtype.kind in "iuf" and name not in bounds
         if _is(name, variable.attrs, standard_name, units, names)
     ]
     return [name for *_, name in sorted(found)]
@@ -96,6 +101,24 @@ def _find(variables: Mapping[str, Variable], standard_name: str, units: str, nam
 def _width(bbox: Sequence[float]) -> float:
     """An east that is less than the west lies beyond the antimeridian."""
     return bbox[2] - bbox[0] if bbox[2] >= bbox[0] else (bbox[2] - bbox[0]) % 360
+
+
+def _check_station(variables: Mapping[str, Variable], bbox: Sequence[float]) -> None:
+    """A file of one place lies in the box whole, or not at all."""
+    lons, lats = (_find(variables, *kind, scalar=True) for kind in (_LONGITUDE, _LATITUDE))
+    if not (lons and lats):
+        raise IngestorError(
+            "bbox needs a longitude and a latitude, both scalars or both arrays, or axes with a grid mapping. "
+            "The variables that are read have none of these."
+        )
+    lon, lat = (variables[names[0]].values for names in (lons, lats))
+    try:
+        _geographic(Variable("place", lon.reshape(1)), Variable("place", lat.reshape(1)), bbox)
+    except _EmptyBoxError:
+        raise IngestorError(
+            f"its one place, at longitude {lon:g} and latitude {lat:g}, is outside bbox={list(bbox)}. "
+            "The order is west, south, east, north."
+        ) from None
 
 
 def _geographic(lon: Variable, lat: Variable, bbox: Sequence[float]) -> Selection:
@@ -138,12 +161,16 @@ def _unwrap(variables: dict[str, Variable], lon: str, west: float) -> None:
             variables[name].attrs.pop(key, None)
 
 
-def _projected(variables: Mapping[str, Variable], bbox: Sequence[float]) -> Selection:
+def _projected_axes(variables: Mapping[str, Variable]) -> tuple[Variable, Variable] | None:
     lines = [each for each in variables.values() if each.ndim == 1]
     x, y = (next((each for each in lines if each.attrs.get("standard_name") in names), None) for names in _PROJECTED)
+    return None if x is None or y is None else (x, y)
+
+
+def _projected(variables: Mapping[str, Variable], x: Variable, y: Variable, bbox: Sequence[float]) -> Selection:
     mappings = [each.attrs for each in variables.values() if each.attrs.keys() & {"grid_mapping_name", "crs_wkt"}]
-    if x is None or y is None or not mappings:
-        raise IngestorError("bbox needs longitudes and latitudes, or a grid mapping, and the file has neither.")
+    if not mappings:
+        raise IngestorError("bbox needs a grid mapping, or each cell's longitude and latitude, to place the axes.")
     mapping = tuple((key, each if np.isscalar(each) else tuple(each)) for key, each in mappings[0].items())
     xs, ys = (axis.values.astype(float) * _unit_of(axis, mappings[0]) for axis in (x, y))
     left, bottom, right, top = _projected_box(mapping, (xs.min(), ys.min(), xs.max(), ys.max()), tuple(bbox))
