@@ -1,6 +1,7 @@
 """Archives that are split by variable, member or lead, and those with gaps."""
 
 import json
+import re
 
 import cftime
 import numpy as np
@@ -313,3 +314,22 @@ def test_a_level_is_the_same_in_single_and_double_precision(run, types, runs):
 
 def test_close_levels_of_one_file_stay_apart(run):
     assert run({"a": on_levels(0, [0.5, 0.5 + 1e-9])}, dims={"lev": "lev"}).v.values.tolist() == [[0, 1]]
+
+
+@pytest.mark.parametrize("runs", [1, 3])
+def test_signed_and_decimal_labels_are_numbers(run, runs):
+    files = {f"a_{label}": granule(0, offset=float(label)) for label in ("10", "0.5", "-5")}
+    for some in [files] if runs == 1 else [{name: file} for name, file in files.items()]:
+        cube = run(some, dims={"depth": "filename:a_(.+)[.]"}, on_late="insert")
+    assert cube.depth.values.tolist() == [-5, 0.5, 10]
+    for depth in cube.depth.values:
+        np.testing.assert_array_equal(cube.sst.sel(depth=depth), files[f"a_{depth:g}"].sst)
+
+
+def test_the_advice_for_words_beside_numbers_works(run):
+    files = {"a_1": granule(0), "a_ctl": granule(0, offset=1)}
+    with pytest.raises(FirecubeError, match=r"a_ctl\S* has text, but \S*a_1\S* has numbers") as refused:
+        run(files, dims={"member": "filename:a_(.+)[.]"})
+    cube = run(dims=json.loads(re.search("dims=({.*})", str(refused.value))[1]))
+    assert cube.member.values.tolist() == ["_1", "_ctl"]
+    np.testing.assert_array_equal(cube.sst[0], [file.sst[0] for file in files.values()])

@@ -12,6 +12,8 @@ from firecube.times.cf import BOUNDS_ATTRS
 
 MAX_DIMS = 8
 _ATTRIBUTE, _FILENAME = "attr:", "filename:"
+_INTEGER, _DECIMAL = re.compile(r"[+-]?\d{1,18}"), re.compile(r"[+-]?(?=.{3,16}$)\d+\.\d+")
+"""With no more digits than int64 and float64 hold."""
 
 
 def check_dims(dims: Mapping[str, str]) -> None:
@@ -103,4 +105,6 @@ def _label(attrs: Mapping[Any, Any], dim: str, source: str, names: Sequence[str]
         )
     value = np.ravel(value).tolist()[0]
     text = (value.decode() if isinstance(value, bytes) else value).strip() if isinstance(value, str | bytes) else None
-    return value if text is None else int(text) if text.isdecimal() and len(text) < 19 else text
+    if text is None:
+        return value
+    return int(text) if _INTEGER.fullmatch(text) else float(text) if _DECIMAL.fullmatch(text) else text

@@ -185,6 +185,8 @@ def _check(name: str, own: _Known, known: _Known, schema: Schema) -> None:
     new, old = own.variable, known.variable
     if new.shape_text() != old.shape_text():
         compare("shape", new.shape_text(), old.shape_text(), way_out=_way_out_of_shape(new, known, schema))
+    if name in schema.dims[1:] and {new.encoding.kind, old.encoding.kind} == {"numbers", "text"}:
+        compare("type", new.encoding.kind, old.encoding.kind, way_out=_way_out_of_mixed_labels(name, known))
     compare("type", new.encoding.kind, old.encoding.kind)
     if new.encoding.clock:
         calendars = {new.calendar, old.calendar}
@@ -257,6 +259,15 @@ def _way_out_of_shape(new: Variable, known: _Known, schema: Schema) -> str:
     if not names and len(resized) == 1 and (labels := labels_along(resized[0], schema.variables)):
         return if_split_along(resized[0], labels, schema.dims, is_stored=known.sources == [CUBE])
     return LEAVE_IT_OUT
+
+
+def _way_out_of_mixed_labels(dim: str, known: _Known) -> str:
+    where = " in a new target" if known.sources == [CUBE] else ""
+    return (
+        "A label that spells a number is one, and a dimension cannot have both numbers and words. "
+        f"To keep all as text{where}, take them from the file names together with a character that is no digit, "
+        f"as dims={json.dumps({dim: 'filename:(_[^_]+)[.]'})} does for a_1.nc and a_ctl.nc."
+    )
 
 
 def _check_coordinates(schema: Schema, sources: Sequence[Contributor], known: Mapping[str, _Known]) -> None:
