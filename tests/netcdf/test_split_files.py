@@ -6,6 +6,8 @@ import re
 import numpy as np
 import pytest
 
+from firecube.errors import FirecubeError
+from support import ingest, open_cube
 from support.netcdf_files import write_raw
 
 HOURS = {"units": "hours since 2024-01-01"}
@@ -90,3 +92,32 @@ def test_a_scene_with_labels_that_are_no_coordinate(source, cube_of):
     scene = {"number": (["ens"], np.array([2, 1]), {}), "v": (["ens"], np.array([20, 10]), {})}
     write_raw(source / "a.nc", [0], HOURS, **scene)
     assert cube_of(source, dims={"member": "number"}).v.values.tolist() == [[10, 20]]
+
+
+def write_hours(source, name, dtype, hours=(0, 1, 2, 3)):
+    times = (8766 + np.array(hours) / 24).astype(dtype)
+    variables = {name: (["time"], np.array(hours, "f8"), {})}
+    write_raw(source / f"{name}.nc", times, {"units": "days since 2000-01-01"}, **variables)
+
+
+@pytest.mark.parametrize("types", [("f4", "f8"), ("f8", "f4")])
+@pytest.mark.parametrize("runs", [1, 2])
+def test_times_that_differ_by_rounding_are_advised_a_time_step(source, tmp_path, types, runs):
+    write_hours(source, "a", types[0])
+    if runs == 2:
+        ingest("netcdf", source, tmp_path / "cube")
+    write_hours(source, "b", types[1])
+    with pytest.raises(FirecubeError, match=r"01:00:00 and \S+01:00:28.125 may be one .* time_step=1h") as refused:
+        ingest("netcdf", source, tmp_path / "cube")
+    target = tmp_path / ("new" if "step in a new target" in str(refused.value) else "cube")
+    assert (target.name == "new") == (runs == 2 and types[0] == "f4")
+    ingest("netcdf", source, target, time_step="1h")
+    cube = open_cube(target)
+    np.testing.assert_array_equal(cube.time, np.arange("2024-01-01T00", "2024-01-01T04", dtype="M8[h]"))
+    assert cube.a.values.tolist() == cube.b.values.tolist() == [0, 1, 2, 3]
+
+
+def test_a_true_gap_is_not_put_down_to_rounding(source, refusal):
+    write_hours(source, "a", "f4")
+    write_hours(source, "b", "f4", (0, 1, 3))
+    assert "time_step" not in refusal(source)

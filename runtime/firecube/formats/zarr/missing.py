@@ -69,14 +69,23 @@ def refuse_lacking(
         others.sort(key=set(owners).__contains__)
         owner, other = (owners or [CUBE])[0].name, (others or [CUBE])[0].name
         drop = f'drop_variables=["{change.name}"]' + (" in a new target" if change.stored else "")
+        dim = next(iter(change.variable.stacked))
+        rounded = placement.axes[dim].rounding_advice(np.flatnonzero(_gaps(change, 0)))
         cause = (
             f"{owner} has the variable {change.name}, but there is no {change.name} for the "
             f"{labels_at(placement, change, min(change.lacking).origin)}{more}, where {other} has other data. "
-            "Add the files that have it, or set on_missing=fill to store missing values there, which a later file "
-            f"fills. To do without the variable, the built-in plugins take {drop}."
+            f"{rounded}Add the files that have it, or set on_missing=fill to store missing values there, which a later "
+            f"file fills. To do without the variable, the built-in plugins take {drop}."
         )
         refusals.add(conflict(cause, blamed, [*owners[:1], *others[:1]]))
     refusals.raise_any()
+
+
+def _gaps(change: ArrayChange, axis: int) -> Array:
+    gaps = np.zeros(change.whole.shape[axis], bool)
+    for box in change.lacking:
+        gaps[box.origin[axis] : box.end[axis]] = True
+    return gaps
 
 
 def _with_labels(
@@ -85,9 +94,7 @@ def _with_labels(
     """The sources that bring in a label at which the array has a gap."""
     found: dict[Contributor, None] = {}
     for axis, dim in enumerate(change.variable.stacked):
-        gaps = np.zeros(placement.sizes[dim], bool)
-        for box in change.lacking:
-            gaps[box.origin[axis] : box.end[axis]] = True
+        gaps = _gaps(change, axis)
         gaps &= ~was_filled if change.is_timed and axis == 0 else placement.axes[dim].is_new
         for each in (each for each in contributions if dim in each.record.labels):
             indexes = np.flatnonzero(gaps[placement.axes[dim].indexes[each]])

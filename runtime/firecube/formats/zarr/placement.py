@@ -23,6 +23,8 @@ from firecube.formats.zarr.widening import common_encoding, refusing_inexact
 
 _LARGEST_LEVEL = 2**17
 """Pascals stay below it. Beyond it, float32 is so coarse that labels could be each other's rounding by chance."""
+_ROUNDING_IN_STEPS = 0.05
+"""A cube does not record how its files rounded their times. So small a share of its usual step may be that."""
 
 
 class SortedAxis:
@@ -53,6 +55,29 @@ class SortedAxis:
 
     def show(self, index: int | np.integer) -> str:
         return self.encoding.show(self.labels[index])
+
+    def rounding_advice(self, suspects: Array) -> str:
+        """Opens a refusal's advice, if a time at one of these indexes may be only the rounding of its neighbour."""
+        if self.dim != self._group.time_dim or self.regular or self._variable.encoding.kind != "dates":
+            return ""
+        ticks = self._microseconds(self.labels)[0]
+        distances, leeway = np.diff(ticks), np.zeros(len(ticks), np.int64)
+        for each, indexes in self.indexes.items():
+            np.maximum.at(leeway, indexes, each.schema.variables[self.dim].rounding)
+        is_rounded = distances <= leeway[1:] + leeway[:-1]
+        stored_leeway = _ROUNDING_IN_STEPS * np.median(np.diff(ticks[self.stored_to])) if len(self.stored_to) > 1 else 0
+        is_twin = is_rounded | ((distances <= stored_leeway) & (self.is_new[1:] != self.is_new[:-1]))
+        for own in (self.stored_to, *self.indexes.values()):  # Whoever has both tells them apart.
+            is_twin[own[:-1][np.diff(own) == 1]] = False
+        firsts = np.flatnonzero(is_twin)
+        if not len(firsts := firsts[np.isin(firsts, suspects) | np.isin(firsts + 1, suspects)]):
+            return ""
+        where = "" if is_rounded[firsts].all() else " in a new target"
+        return (
+            f"The times {self.show(firsts[0])} and {self.show(firsts[0] + 1)} may be one that a file has rounded, by "
+            f"counting in floats. If so, give the files' step{where}, such as time_step=1h, which puts both into one "
+            "slot. The rest applies only if they really differ. "
+        )
 
     def _regular_axis(self) -> RegularAxis | None:
         """A cube remembers its step, so that it stays regular."""
@@ -127,7 +152,8 @@ class SortedAxis:
         return labels
 
     def _refuse_late(self, late: Array) -> None:
-        way_out = "Set on_late=insert to put it in its place; that rewrites what comes after it."
+        way_out = self.rounding_advice(late)
+        way_out += "Set on_late=insert to put it in its place; that rewrites what comes after it."
         last = self.encoding.show(self.stored_labels[-1])
         is_late = np.isin(np.concatenate(list(self.indexes.values())), late)
         self._refuse(is_late, f"which is before the cube's last, {last}. {way_out}")
