@@ -312,6 +312,19 @@ def test_a_level_is_the_same_in_single_and_double_precision(run, types, runs):
     np.testing.assert_array_equal(cube.lev, np.array([0.1, 0.5, 992.556], types[0] if runs == 2 else "f8"))
 
 
+@pytest.mark.parametrize("types", [("f4", "f8"), ("f8", "f4")])
+def test_the_bounds_of_a_level_may_differ_only_by_precision(run, types):
+    def bounded(day, dtype, top=0.15):
+        file = on_levels(day, np.array([0.1], dtype)).assign(edges=(("lev", "two"), np.array([[0.05, top]], dtype)))
+        return file.assign_coords(lev=file.lev.assign_attrs(bounds="edges"))
+
+    cube = run({"a": bounded(0, types[0]), "b": bounded(1, types[1])}, dims={"lev": "lev"})
+    assert cube.v.values.tolist() == [[0], [1]]
+    np.testing.assert_array_equal(cube.edges, np.array([[0.05, 0.15]], types[0]))
+    with pytest.raises(FirecubeError, match="different values"):
+        run({"c": bounded(2, "f8", 0.15001)}, dims={"lev": "lev"})
+
+
 def test_close_levels_of_one_file_stay_apart(run):
     assert run({"a": on_levels(0, [0.5, 0.5 + 1e-9])}, dims={"lev": "lev"}).v.values.tolist() == [[0, 1]]
 

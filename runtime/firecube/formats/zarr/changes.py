@@ -27,6 +27,8 @@ class ArrayChange:
     is_timed: bool
     is_auxiliary: bool
     """It describes labels, as bounds do, and so outlives the data."""
+    is_grid: bool
+    """It would be part of the static grid, if the files were not stacked along it."""
     won: list[Claim] = field(default_factory=list)
     agreed: list[Claim] = field(default_factory=list)
     confirmed: set[Claim] = field(default_factory=set)

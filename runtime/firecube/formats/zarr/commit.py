@@ -19,7 +19,7 @@ from firecube.formats.zarr.placement import Placement
 from firecube.formats.zarr.provenance import Holding, OriginRecord, Provenance, cells_of, inserted_boxes, showing
 from firecube.formats.zarr.rules import Rules
 from firecube.formats.zarr.schema import Schema, merged_variables, standard_name_warnings
-from firecube.formats.zarr.statics import StaticArray
+from firecube.formats.zarr.statics import StaticArray, is_grid
 from firecube.formats.zarr.steps import TimeSteps
 from firecube.formats.zarr.stored import StoredGroup
 from firecube.formats.zarr.widening import common_encoding, refusing_inexact, superseded_keys
@@ -96,6 +96,7 @@ class GroupCommit:
                 claims=[],
                 is_timed=(is_timed := group.time_dim in variable.stacked),
                 is_auxiliary=name == group.time_dim or name in bounds or not is_timed,
+                is_grid=not is_timed and is_grid(name, self._variables),
             )
             for name, variable in self._variables.items()
             if variable.stacked and name not in placement.axes

@@ -24,7 +24,7 @@ from firecube.formats.zarr.placement import Placement
 from firecube.formats.zarr.provenance import Holding
 from firecube.formats.zarr.rules import Rules
 from firecube.formats.zarr.stored import StoredGroup
-from firecube.formats.zarr.values import converted, differing
+from firecube.formats.zarr.values import converted, differing, is_rounding
 
 type Verdict = Literal["write", "yield", "compare", "correct", "rewrite"]
 """To correct is to write only what differs, so that other files which have the same values keep their share in them.
@@ -179,6 +179,8 @@ class Conflicts:
         for index, box, own, other in read_pairs(pairs, layout, tile, self._group.reader):
             absent = encoding.is_missing(other)
             different = differing(own, other) & ~(absent & encoding.is_missing(own))
+            if change.is_grid and own.dtype == np.float64 and different.any():
+                different &= ~(is_rounding(own, other) | is_rounding(other, own))  # as the labels that they describe
             if isinstance(rival := rivals[index][1], Holding) and not rival.origin:
                 if self._group.slotted:  # Without a record, a region counts as stored if it holds anything but fill.
                     stored = change.variable.layout

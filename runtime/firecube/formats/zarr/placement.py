@@ -18,11 +18,9 @@ from firecube.formats.zarr.regular import RegularAxis
 from firecube.formats.zarr.rules import Rules
 from firecube.formats.zarr.schema import Variable
 from firecube.formats.zarr.stored import STEP_ATTR, StoredArray, StoredGroup
-from firecube.formats.zarr.values import converted
+from firecube.formats.zarr.values import LARGEST_LEVEL, converted
 from firecube.formats.zarr.widening import common_encoding, refusing_inexact
 
-_LARGEST_LEVEL = 2**17
-"""Pascals stay below it. Beyond it, float32 is so coarse that labels could be each other's rounding by chance."""
 _ROUNDING_IN_STEPS = 0.05
 """A cube does not record how its files rounded their times. So small a share of its usual step may be that."""
 
@@ -176,7 +174,7 @@ class SortedAxis:
 def _without_roundings(given: list[Array], stored: Array) -> list[Array]:
     """A level is one label, whether a file has it as float32 or as float64. The stored one stays, or else the finer."""
     labels = np.unique(np.concatenate([stored, *given]))
-    labels = labels[np.abs(labels) < _LARGEST_LEVEL]
+    labels = labels[np.abs(labels) < LARGEST_LEVEL]
     is_single = labels.astype(np.float32) == labels
     fine = labels[~is_single]
     rounded, first, counts = np.unique(fine.astype(np.float32).astype(float), return_index=True, return_counts=True)

@@ -45,7 +45,7 @@ class StaticArray:
         self, group: StoredGroup, name: str, variables: Mapping[str, Variable], contributions: Sequence[Contribution]
     ) -> None:
         self._group, self._name, self._variable = group, name, variables[name]
-        self._is_grid = _is_grid(name, variables)
+        self._is_grid = is_grid(name, variables)
         self.is_labels = "cf_role" in self._variable.attrs or any(
             labels_along(dim, variables) == name for dim in self._variable.dims
         )
@@ -160,7 +160,7 @@ class StaticArray:
         return len(set(map(frozenset, found.values()))) > 1
 
 
-def _is_grid(name: str, variables: Mapping[str, Variable]) -> bool:
+def is_grid(name: str, variables: Mapping[str, Variable]) -> bool:
     variable = variables[name]
     is_bounds = any(name in bounds_of(other.attrs) for other in variables.values())
     return not variable.encoding.clock and (variable.is_coordinate or is_bounds or is_in_degrees(name, variable.attrs))

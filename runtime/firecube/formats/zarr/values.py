@@ -11,6 +11,9 @@ from firecube.formats.zarr.boxes import Array
 from firecube.formats.zarr.clock import DURATION, MICROSECONDS, NANOSECONDS, Clock, InexactError
 from firecube.formats.zarr.encoding import BYTES, FLOAT64, INT64, TEXT, Encoding, Packing, data_type_of
 
+LARGEST_LEVEL = 2**17
+"""Pascals stay below it. Beyond it, float32 is so coarse that labels could be each other's rounding by chance."""
+
 
 def differing(left: Array, right: Array) -> Array:
     """True where the values differ. Two NaN are equal."""
@@ -18,6 +21,12 @@ def differing(left: Array, right: Array) -> Array:
     if left.dtype.kind in "fcmM" and right.dtype.kind in "fcmM":
         different &= (left == left) | (right == right)
     return different
+
+
+def is_rounding(coarse: Array, fine: Array) -> Array:
+    """True where a level, or the like, is what float32 makes of the other."""
+    with np.errstate(over="ignore"):
+        return np.asarray((fine.astype(np.float32) == coarse) & (np.abs(fine) < LARGEST_LEVEL))
 
 
 def exactly(values: Array, dtype: np.dtype[Any]) -> Array:
