@@ -230,3 +230,12 @@ def test_unpacked_codes_do_not_join_an_array_that_would_lose_its_flags(source, t
     write_day(source, 1, [0.5, 251], flags | {"_FillValue": np.float32(-1)})
     with pytest.raises(FirecubeError, match=r"flag_values of v differs: .*1\.nc has codes among unpacked values"):
         ingest("netcdf", source, tmp_path / "cube")
+
+
+def test_a_packed_file_follows_unpacked_ones_with_its_one_flag(source, cube_of):
+    flags = {"flag_values": np.int16(251), "flag_meanings": "land"}
+    write_day(source, 0, [0.5, 251], flags | {"_FillValue": np.float32(-1)})
+    write_day(source, 1, [50, 251], flags | {"scale_factor": 0.01})
+    cube = cube_of(source)
+    np.testing.assert_array_equal(cube.v.squeeze(), [[0.5, 251], [0.5, np.nan]])
+    assert (cube.v.flag_values, cube.v.flag_meanings) == (251, "land")

@@ -227,9 +227,8 @@ def _check(name: str, own: _Known, known: _Known, schema: Schema) -> None:
     keys += tuple(key for key in PACKING_ATTRS[:2] if isinstance(new.attrs.get(key), str | list))
     for key in keys:
         left, right = new.attrs.get(key), old.attrs.get(key)
-        compare(
-            f"attribute {key}", left, right, left == right or str(left).lower().split() == str(right).lower().split()
-        )
+        is_same = left in (right, [right]) or [left] == right  # NetCDF has no difference between 1 and [1].
+        compare(f"attribute {key}", left, right, is_same or str(left).lower().split() == str(right).lower().split())
 
 
 def _check_methods(name: str, own: _Known, known: _Known, *, slotted: bool) -> None:
