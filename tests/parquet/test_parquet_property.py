@@ -75,8 +75,10 @@ class Archive:
         if self.random.random() < 0.2:
             copy = self.random.choice([shutil.copy, shutil.copy2])
             new = self.folder.with_name(f"in{next(self.numbers)}")
-            self.folder = shutil.copytree(self.folder, new, copy_function=copy)
+            old, self.folder = self.folder, shutil.copytree(self.folder, new, copy_function=copy)
             filled = [name for name, (_, rows) in self.tables.items() if rows]
+            if len(filled) < 3:  # Too few to tell a copy of the folder from another station's.
+                shutil.rmtree(old)
             for name in self.random.sample(filled, min(len(filled), 1)):
                 self.change("grow", name)
         else:

@@ -14,7 +14,7 @@ from firecube.contract.step import Counts, Failure, Reason, Step
 from firecube.engine import activity, left_out, sample, shares, slice_receipts
 from firecube.engine.faults import may_be_the_codes_fault
 from firecube.engine.format import PlannedRun, StagedBatch, Target
-from firecube.engine.items import discover
+from firecube.engine.items import discover, look_up
 from firecube.engine.ledger import PublishedItem
 from firecube.engine.plan import check_target
 from firecube.engine.process import restage
@@ -343,7 +343,8 @@ def _draft(session: Session, target: Target, tally: Tally, fan_out: FanOut, stag
     check_target(session, target)
     batches = list(_staged_batches(tally))
     again = functools.partial(restage, session, plan)
-    run = PlannedRun(plan.prepared, again, lambda: {each.identity for each in discover(session)}, session.scope)
+    ask = functools.partial(look_up, session)
+    run = PlannedRun(plan.prepared, again, lambda: {each.identity for each in discover(session)}, ask, session.scope)
     draft = session.format.draft(target, batches, staging, run)
     read = {item.identity for batch in batches for item in batch.receipt.items}
     sample.check_none_is_forgotten(session, target, draft, read)

@@ -19,7 +19,7 @@ from firecube.plugin.base import BaseIngestor
 from firecube.plugin.context import PluginContext
 from firecube.plugin.results import OutputPaths, PipelineBatch, PipelineResult
 from firecube.storage.place import Place
-from firecube.storage.store import Store
+from firecube.storage.store import Stat, Store
 
 _REUSE_SECONDS = 60
 
@@ -68,6 +68,8 @@ class PlannedRun(NamedTuple):
     """For items outside the plan, give the batch the key `COMMIT_OWNER`, so that its staging goes with the commit."""
     discover: Callable[[], set[str]]
     """The identities of what the source holds now. Each call lists the source."""
+    look_up: Callable[[str], Stat | None]
+    """What is at an identity's address now, in the source or not. Raises LookupError if the run cannot ask."""
     scope: str
     """Under which the ledger files this run's items."""
 

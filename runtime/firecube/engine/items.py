@@ -3,12 +3,13 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from firecube.engine.records import Item, is_utf8
 from firecube.engine.session import Session
-from firecube.errors import ConfigurationError, IngestorError, OptionError
+from firecube.errors import ConfigurationError, IngestorError, OptionError, StorageError
 from firecube.plugin.base import overrides
 from firecube.plugin.registry import discover_ingestors
 from firecube.queries import redacted
@@ -131,6 +132,18 @@ def stats_of(session: Session, found: Sequence[FoundItem]) -> list[Stat | None]:
     return [
         (_local_stat(session, at) if at[0] == "/" else remote(at)) if (at := each.address) else None for each in found
     ]
+
+
+def look_up(session: Session, identity: str) -> Stat | None:
+    """Raises LookupError if it names no file, or one in a bucket or on a host that the run was not given."""
+    inventory = session.inventory
+    with suppress(ConfigurationError, StorageError, IngestorError):
+        address = inventory.address_of(identity.partition("\n")[0])
+        if address.startswith("/"):
+            return _local_stat(session, address)
+        if is_remote(address) and inventory.is_near(address):
+            return inventory.stat_now(address)
+    raise LookupError(identity)
 
 
 def _local_stat(session: Session, path: str) -> Stat | None:

@@ -191,6 +191,10 @@ class Inventory:
             return stat._replace(version=_AFTER_FILE_VERSION.join([stat.version, *origin.side_files.values()]))
         return stat
 
+    def stat_now(self, address: str) -> Stat | None:
+        """Unlike `stat`, it does not take a failure for absence at an address that no listing gave."""
+        return self.stat(address) if address in self._identities else self._reader_of(address).stat(address)
+
     def _ask(self, address: str) -> Stat | None:
         if address in self._identities or address.startswith("s3://"):
             stat = self._reader_of(address).stat(self.signed(address))
@@ -266,6 +270,9 @@ class Inventory:
         site = "/".join(address.split("/")[:3]) + "/"
         near = [source for source in self.sources if f"{source.place.address}/".startswith(site)]
         return max(near, key=lambda source: _shared_length(source.place.address, address), default=None)
+
+    def is_near(self, address: str) -> bool:
+        return address in self._identities or self._nearest(address) is not None
 
     def access_near(self, address: str) -> Access:
         return source.access if (source := self._nearest(address)) else self.fallback

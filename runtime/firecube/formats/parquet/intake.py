@@ -9,12 +9,19 @@ from firecube.engine.records import Draft, Item, Receipt
 from firecube.engine.wording import counted, listed
 from firecube.errors import IngestorError, ResumeConflictError
 from firecube.formats.parquet.contents import Contents, RecordedPart
-from firecube.formats.parquet.matching import InputFile, Matcher, Matches, files_of
+from firecube.formats.parquet.input_files import InputFile, Matches, files_of
+from firecube.formats.parquet.matching import Matcher
 from firecube.formats.parquet.rewriting import read_again
 from firecube.formats.parquet.settings import TableSettings
+from firecube.formats.parquet.whereabouts import Where, Whereabouts
 
 _IF_NEW = "If it is new, run once with only_files set to it and parquet_allow_repeats=true."
 """Without only_files, the files that moved with it would be stored again."""
+_WHY = {
+    Where.OUTSIDE: " The old file still exists, outside this run's source. If it is obsolete, remove it.",
+    Where.UNREAD: " The old path has other content, which this run has not read. A run that reads both can tell.",
+    Where.UNKNOWN: " This run cannot see whether the old file still exists. If its place is gone, use a new target.",
+}
 
 _log = logging.getLogger(__name__)
 
@@ -53,10 +60,11 @@ class Intake:
         self.new.update(added)
         with_tables = {file.item: file for file in files_of(contents, added)}
         files = [with_tables.get(item) or InputFile(item) for receipt in receipts for item in receipt.items]
-        matches = Matcher(contents, self._target.store, stored, self._run.discover).match(
+        whereabouts = Whereabouts(self._run, (file.item for file in files))
+        matches = Matcher(contents, self._target.store, stored, whereabouts).match(
             files, forced=self._template.engine_config.force_reingest, elsewhere=not settings.parquet_allow_repeats
         )
-        self._check(matches)
+        self._check(matches, whereabouts)
         restored = [(file, old) for file, old in matches.same.items() if self._lost_parts(old)]
         for file, _ in restored:
             del matches.same[file]
@@ -80,10 +88,10 @@ class Intake:
     def _has_rows_left(self, stored: InputFile) -> bool:
         return stored.has_rows and self._lost_parts(stored) < len(self._parts[stored.file_set or ""])
 
-    def _check(self, matches: Matches) -> None:
+    def _check(self, matches: Matches, whereabouts: Whereabouts) -> None:
         causes = {
             file.item.name: f"{file.item.name} may be {old.item.name}, moved and changed, or a new file. {_IF_NEW} "
-            "If not, ingest it once from its old path with on_change=replace."
+            f"If not, ingest it once from its old path with on_change=replace.{_WHY.get(whereabouts.of(old.item), '')}"
             for file, old in matches.unclear.items()
         }
         for file, old in matches.changed if self._template.engine_config.on_change != "replace" else ():

@@ -1,0 +1,51 @@
+"""A file of the run or of the dataset, and how the two kinds can be related."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from firecube.engine.records import Item
+from firecube.formats.parquet.contents import Contents
+from firecube.formats.parquet.records import Marks
+
+
+@dataclass(eq=False)
+class InputFile:
+    item: Item
+    file_set: str | None = None
+    """None if it gave no table."""
+    place: int = 0
+    marks: Marks = field(default_factory=Marks)
+    is_alone: bool = True
+    """Its file set has no other."""
+    has_rows: bool = False
+
+    @property
+    def base_name(self) -> str:
+        return self.item.name.rpartition("/")[2]
+
+    @property
+    def folder(self) -> str:
+        return self.item.name.rpartition("/")[0]
+
+
+@dataclass
+class Matches:
+    """Each is a file of the run with a stored one."""
+
+    same: dict[InputFile, InputFile] = field(default_factory=dict)
+    """Touched, fetched again or moved."""
+    copies: dict[InputFile, InputFile] = field(default_factory=dict)
+    """The stored file is in the source too."""
+    changed: list[tuple[InputFile, InputFile]] = field(default_factory=list)
+    unclear: dict[InputFile, InputFile] = field(default_factory=dict)
+    """Either moved and changed, or new."""
+    joined: dict[InputFile, tuple[InputFile, InputFile]] = field(default_factory=dict)
+    """With the stored file that it begins with, and another whose rows it has."""
+
+
+def files_of(contents: Contents, names: Iterable[str]) -> Iterator[InputFile]:
+    with_rows = {each.file_set for part in contents.parts for each in part.extent.ranges if each.rows}
+    for name in names:
+        file_set = contents.file_sets[name]
+        for place, (item, marks) in enumerate(zip(file_set.items, file_set.marks, strict=True)):
+            yield InputFile(item, name, place, marks, len(file_set.items) == 1, name in with_rows)

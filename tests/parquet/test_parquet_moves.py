@@ -1,0 +1,114 @@
+"""Which stored file, if any, a file at a new address is."""
+
+import os
+import shutil
+
+import pytest
+
+from firecube.errors import FirecubeError
+from support import ingest, invoke
+from support.tables import read_dataset, write_texts
+
+
+def days(first, end, line="2024-01-{day:02},{day}.50", header="date,v"):
+    return "".join(f"{each}\n" for each in (header, *(line.format(day=day) for day in range(first, end))))
+
+
+class Dataset:
+    def __init__(self, folder):
+        self.source, self.target = folder / "in", folder / "out"
+
+    def write(self, **texts):
+        write_texts(self.source, **texts)
+        return self
+
+    def remove(self, *names):
+        for name in names:
+            (self.source / f"{name}.csv").unlink()
+        return self
+
+    def move(self, how=shutil.move):
+        how(self.source, moved := self.source.with_name(f"{self.source.name}2"))
+        self.source = moved
+        return self
+
+    def append(self, source=None, plugin="csv", **options):
+        options = {"parquet_append": True, "on_change": "replace"} | options
+        return ingest(plugin, source or self.source, self.target, **options)
+
+    def assert_holds(self, *spans):
+        """The rows of `days`, for each first and end."""
+        expected = sorted(day + 0.5 for span in spans for day in range(*span))
+        assert sorted(read_dataset(self.target)["v"].to_pylist()) == expected
+        assert not invoke("verify", self.target).exit_code
+
+
+@pytest.fixture
+def dataset(tmp_path):
+    return Dataset(tmp_path)
+
+
+@pytest.mark.parametrize("by_filter", [False, True])
+def test_a_file_outside_the_run_keeps_its_rows(dataset, by_filter):
+    dataset.write(bern=days(1, 3), oslo=days(1, 4))
+    for name, other in (("bern", "oslo"), ("oslo", "bern")):
+        dataset.append(input_filters=[f"!{other}*"]) if by_filter else dataset.append(dataset.source / f"{name}.csv")
+    dataset.assert_holds((1, 3), (1, 4))
+
+
+def test_a_file_outside_the_run_keeps_its_rows_in_a_bucket(dataset, bucket):
+    uri = bucket.upload(dataset.write(bern=days(1, 3), oslo=days(1, 4)).source, "in")
+    dataset.append(f"{uri}/bern.csv")
+    dataset.append(f"{uri}/oslo.csv")
+    dataset.assert_holds((1, 3), (1, 4))
+
+
+def test_a_file_outside_the_run_keeps_its_rows_when_its_twin_grows(dataset):
+    dataset.write(bern=days(1, 3), oslo=days(1, 3)).append(dataset.source / "bern.csv")
+    dataset.append(dataset.source / "oslo.csv")
+    dataset.write(oslo=days(1, 4)).append(dataset.source / "oslo.csv")
+    dataset.assert_holds((1, 3), (1, 4))
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_a_namesake_of_a_file_that_still_exists_is_asked_about(dataset, is_new):
+    old = dataset.write(rain=days(1, 3)).source
+    dataset.append()
+    with pytest.raises(FirecubeError, match=r"in2/rain\.csv may be \S+in/rain\.csv.*still exists.*remove it"):
+        dataset.move(shutil.copytree).write(rain=days(1, 4)).append()
+    if is_new:
+        dataset.append(only_files="rain.csv", parquet_allow_repeats=True)
+    else:
+        shutil.rmtree(old)
+    dataset.append()
+    dataset.assert_holds((1, 4), *[(1, 3)] * is_new)
+
+
+def test_a_copied_folder_takes_over_a_file_that_grew(dataset):
+    dataset.write(a=days(1, 3), b=days(3, 5), c=days(5, 7)).append()
+    dataset.move(shutil.copytree).write(c=days(5, 9)).append()
+    dataset.assert_holds((1, 9))
+
+
+@pytest.mark.parametrize(
+    ("today", "options"),
+    [(days(9, 11), {"settle_seconds": 600}), ("", {"on_error": "skip"}), (days(9, 11), {"input_filters": ["!to*"]})],
+    ids=["young", "skipped", "filtered"],
+)
+def test_a_file_that_grew_and_was_rotated_is_known_while_its_successor_is_left_out(dataset, today, options):
+    dataset.write(today=days(1, 6)).append()
+    os.utime(dataset.write(d1=days(1, 9), today=today).source / "d1.csv", (1, 1))
+    dataset.append(**options)
+    dataset.assert_holds((1, 9))
+    dataset.write(today=days(9, 12)).append()
+    dataset.assert_holds((1, 12))
+
+
+@pytest.mark.parametrize("first", [1, 4], ids=["another station", "rotated"])
+def test_a_file_that_may_only_have_grown_keeps_its_rows_until_it_is_read(dataset, first):
+    dataset.write(today=days(1, 3)).append()
+    os.utime(dataset.write(d1=days(1, 4), today=days(first, 9)).source / "d1.csv", (1, 1))
+    with pytest.raises(FirecubeError, match=r"d1\.csv may be \S+today\.csv.*A run that reads both"):
+        dataset.append(settle_seconds=600)
+    dataset.append()
+    dataset.assert_holds((1, 4), (first, 9))
