@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import pyarrow.parquet as pq
 import pytest
 
 from firecube.errors import FirecubeError
@@ -112,3 +113,42 @@ def test_a_file_that_may_only_have_grown_keeps_its_rows_until_it_is_read(dataset
         dataset.append(settle_seconds=600)
     dataset.append()
     dataset.assert_holds((1, 4), (first, 9))
+
+
+RESPELT = {
+    "a new column": ("2024-01-{day:02},{day}.50,ok", "date,v,qc"),
+    "reordered": ("{day}.50,2024-01-{day:02}", "v,date"),
+    "numbers saved anew": ("2024-01-{day:02},{day}.5", "date,v"),
+    "dates saved anew": ("{day:02}/01/2024,{day}.5", "date,v"),
+}
+
+
+@pytest.mark.parametrize("partition", [None, "month(date)"])
+@pytest.mark.parametrize("how", RESPELT)
+def test_a_renamed_file_is_known_by_its_values(dataset, how, partition):
+    dataset.write(jan=days(10, 20), other=days(1, 3, *RESPELT["a new column"])).append(parquet_partition_by=partition)
+    dataset.remove("jan").write(jan_v2=days(10, 20, *RESPELT[how])).append(parquet_partition_by=partition)
+    assert sorted(pq.read_table(dataset.target)["v"].to_pylist()) == [day + 0.5 for day in (1, 2, *range(10, 20))]
+
+
+@pytest.mark.parametrize("text", [days(1, 6), days(1, 6, "2024-01-{day:02},{day}.50,1", "date,v,m")])
+def test_a_renamed_file_that_lacks_a_stored_column_is_asked_about(dataset, text):
+    dataset.write(jan=days(1, 6, "2024-01-{day:02},{day}.50,1", "date,v,n")).append()
+    with pytest.raises(FirecubeError, match=r"jan_v2\.csv may be \S+jan\.csv"):
+        dataset.remove("jan").write(jan_v2=text).append()
+
+
+def test_another_quantity_for_the_same_days_is_new(dataset):
+    dataset.write(rain=days(1, 6)).append()
+    dataset.remove("rain").write(wind=days(1, 6, "2024-01-{day:02},7", "date,wind")).append()
+    assert len(read_dataset(dataset.target)) == 10
+
+
+@pytest.mark.parametrize(("values", "rows"), [("1.5 NA 3 4 5 6", 7), ("1.5 7 8 9 10 11", 12)], ids=["grown", "new"])
+def test_a_column_that_another_file_made_text_is_still_compared(dataset, values, rows):
+    def table(values):
+        return "n,v\n" + "".join(f"{number},{value}\n" for number, value in enumerate(values.split()))
+
+    dataset.write(a=table("1.50 NA +3 4 5"), words="n,v\n9,dry\n").append()
+    dataset.remove("a").write(b=table(values)).append()
+    assert len(read_dataset(dataset.target)) == rows

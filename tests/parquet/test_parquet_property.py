@@ -17,6 +17,7 @@ from support.tables import parts_of
 SPELLINGS = [["1", "+2", "-30"], ["1.50", "2"], ["0034", "7"], ["NA", ""], ["true", "NA"], ["dry", "NA"], [""]]
 SPELLINGS += [["2024-01-02"], ["2024-01-02 10:00"], ["9007199254740993", "1"]]
 CHANGES = ["add", "add", "grow", "grow", "correct", "retype", "columns", "touch", "rename", "rotate", "empty"]
+CHANGES += ["export"]
 
 
 class Archive:
@@ -63,6 +64,14 @@ class Archive:
                 self.save(name, columns, [self.row(columns) | {"n": row["n"]} for row in rows])
             case "empty":
                 self.save(name, columns, [])
+            case "export":  # Under a new name, with its columns in another order and maybe one more.
+                (self.folder / name).unlink()
+                del self.tables[name]
+                added = {} if "x" in columns else {"x": self.spelling()}
+                rows = [self.row(added) | row for row in rows]
+                self.save(
+                    f"{next(self.numbers)}.csv" if rows else name, dict(reversed((columns | added).items())), rows
+                )
             case "touch":
                 self.touch(name)
             case "rename" | "rotate":

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from firecube.formats.parquet.contents import Contents, RecordedPart
 from firecube.formats.parquet.files import RowReader
-from firecube.formats.parquet.types import common_type, equal_values
+from firecube.formats.parquet.schema import ObservedSchema
+from firecube.formats.parquet.types import common_type, equal_values, is_text
 from firecube.storage.store import Store
 
 _MOST_CANDIDATES, _SAMPLE_ROWS = 100, 9
@@ -19,19 +20,29 @@ class RowComparison:
     def __init__(self, contents: Contents, store: Store) -> None:
         self._contents = contents
         self._store = store
+        self._shape_of = functools.cache(ObservedSchema.model_validate_json)
 
     @functools.cached_property
     def _parts(self) -> dict[str, list[RecordedPart]]:
         return self._contents.parts_by_file_set()
 
+    def _columns(self, file_set: str, group: str) -> set[str]:
+        """Its own. A part also has those of other files, as nulls."""
+        shape = self._contents.file_sets[file_set].shapes.get(group)
+        return {name for order in self._shape_of(shape).orders for name in order} if shape else set()
+
     def _beside(self, part: RecordedPart, file_set: str) -> list[RecordedPart]:
         return [each for each in self._parts[file_set] if each.partition == part.partition and not each.is_lost]
 
     def begins_with(self, file_set: str, beginning: str, after: str | None = None) -> bool:
-        """Whether the rows of `beginning` are the first of the file set's, not counting as many as `after` has."""
+        """Whether the rows of `beginning` are the first of the file set's, not counting as many as `after` has.
+
+        Rows are replaced on this proof, so every value of theirs must be there.
+        """
         old, new = RowReader(self._store), RowReader(self._store)
         for part in self._parts[beginning]:
-            if part.is_lost:
+            names = self._columns(beginning, part.extent.group)
+            if part.is_lost or not names <= self._columns(file_set, part.extent.group):
                 return False
             others = self._beside(part, file_set)
             earlier = (rows for each in (self._beside(part, after) if after else ()) for rows in each.extent.ranges)
@@ -41,7 +52,7 @@ class RowComparison:
                 for table in old.tables(part.file, first, rows.rows) if rows.file_set == beginning else ():
                     offset = 0
                     for other in _rows_in(new, others, file_set, start, len(table)):
-                        if not _agree(table.slice(offset, len(other)), other):
+                        if not all(_verdicts(table.slice(offset, len(other)), other, names)):
                             return False
                         offset += len(other)
                     if offset < len(table):
@@ -61,12 +72,13 @@ class RowComparison:
             return False
         count, first, part = max(ranges, key=lambda each: each[0])
         reader = RowReader(self._store)
+        names = self._columns(of, part.extent.group) & self._columns(file_set, part.extent.group)
         places = sorted({first + count * (2 * step + 1) // (2 * _SAMPLE_ROWS) for step in range(_SAMPLE_ROWS)})
         missing = {place: next(reader.tables(part.file, place, 1)) for place in places}
         for other in self._beside(part, file_set):
             for start, rows in other.located():
                 for table in reader.tables(other.file, start, rows.rows) if rows.file_set == file_set else ():
-                    missing = {place: row for place, row in missing.items() if not _has_row(table, row)}
+                    missing = {place: row for place, row in missing.items() if not _has_row(table, row, names)}
         return first + count // 2 not in missing or 2 * len(missing) < len(places)
 
 
@@ -81,19 +93,34 @@ def _rows_in(
                 yield from reader.tables(part.file, first + low - rows.start, high - low)
 
 
-def _comparable(one: pa.Table, other: pa.Table) -> list[str]:
-    """A column that is text in one and parsed in the other is not."""
-    shared = set(one.column_names).intersection(other.column_names)
-    return [name for name in shared if common_type(one[name].type, other[name].type) is not None]
+def _verdicts(one: pa.Table, other: pa.Table, names: set[str]) -> Iterator[bool | None]:
+    """Whether each column is equal. None if it is text in one, and that cannot be read as the other's type."""
+    for name in names:
+        left, right = one[name], other[name]
+        if is_text(left.type) and not _is_blank(left):
+            left, right = right, left
+        if is_text(right.type) and (not is_text(left.type) or _is_blank(left)):
+            right = _parsed(right, left)
+        yield None if right is None or common_type(left.type, right.type) is None else equal_values(left, right)
 
 
-def _agree(one: pa.Table, other: pa.Table) -> bool:
-    names = _comparable(one, other)
-    return bool(names) and all(equal_values(one[name], other[name]) for name in names)
+def _is_blank(values: pa.ChunkedArray) -> bool:
+    return bool(values.null_count == len(values))
 
 
-def _has_row(table: pa.Table, row: pa.Table) -> bool:
-    for name in _comparable(table, row):
+def _parsed(text: pa.ChunkedArray, like: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Another file may have made the column text. A word where `like` has no value, such as NA, is a gap."""
+    try:
+        text = pc.utf8_ltrim(pc.utf8_trim_whitespace(text.cast(pa.string())), "+")
+        is_gap = pc.and_(like.is_null(), pc.invert(pc.match_substring_regex(text, r"\d")))
+        return pc.if_else(is_gap, pa.scalar(None, pa.string()), text).cast(like.type)
+    except pa.ArrowException:
+        return None
+
+
+def _has_row(table: pa.Table, row: pa.Table, names: set[str]) -> bool:
+    for name in (name for name in names if common_type(table[name].type, row[name].type) is not None):
         with suppress(pa.ArrowException):  # Arrow cannot search lists, for one. The other columns narrow it down.
             table = table.filter(pc.is_in(table[name], row[name].cast(table[name].type).combine_chunks()))
-    return any(_agree(table.slice(place, 1), row) for place in range(min(len(table), _MOST_CANDIDATES)))
+    candidates = (table.slice(place, 1) for place in range(min(len(table), _MOST_CANDIDATES)))
+    return any(set(_verdicts(each, row, names)) - {None} == {True} for each in candidates)

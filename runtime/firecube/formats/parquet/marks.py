@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 from zlib_ng import zlib_ng
@@ -14,6 +15,9 @@ _MARK_DIGITS = 20
 _HASHED_BYTES = 2**16
 _CHUNK_BYTES = 2**23
 _FIRST_COLUMNS = 32
+_CELL_DIGITS = 4
+_PLAIN_SCALARS = (pa.StringScalar, pa.DoubleScalar, pa.Int64Scalar)
+_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 def mark_of_bytes(data: bytes) -> str:
@@ -33,18 +37,56 @@ def mark_of_table(table: pa.Table) -> str:
     return _mark_of_checksums(memoryview(sink.getvalue()), lambda some: checksum(some.tobytes()))
 
 
-def marks_of_ends(table: pa.Table) -> list[str]:
-    """Of its first two rows and its last. A correction seldom changes all three."""
-    columns = table.columns[:_FIRST_COLUMNS]
-    rows = (0, min(1, len(table) - 1), len(table) - 1) if len(table) else ()
-    return [combined(column[row : row + 1].combine_chunks().to_string() for column in columns) for row in rows]
+class Ends(NamedTuple):
+    """Of a table's first two rows and its last. A correction seldom changes all three."""
+
+    rows: list[str]
+    """A mark of each as it was typed, whatever its columns are called."""
+    cells: list[str]
+    """Each as `cells_by_name` reads it."""
+    times: list[str]
+    """Of the first and the last row."""
 
 
-def end_times(table: pa.Table) -> list[str]:
-    """Those of its first and its last row."""
-    times = [column for column in table.columns[:_FIRST_COLUMNS] if pa.types.is_temporal(column.type)]
-    rows = (0, len(table) - 1) if times and len(table) else ()
-    return [" ".join(column[row : row + 1].combine_chunks().to_string() for column in times) for row in rows]
+def ends_of(table: pa.Table, typed: pa.Table) -> Ends:
+    names, columns = table.column_names[:_FIRST_COLUMNS], table.columns[:_FIRST_COLUMNS]
+    places = (0, min(1, len(table) - 1), len(table) - 1) if len(table) else ()
+    values = [[_cell(column, place) for column in columns] for place in places]
+    as_typed = typed.columns[:_FIRST_COLUMNS]
+    times = [index for index, column in enumerate(columns) if pa.types.is_temporal(column.type)]
+    header = "".join(map(_cell_mark, names))
+    return Ends(
+        [combined(_cell(column, place) for column in as_typed) for place in places],
+        [f"{header}:{''.join(_cell_mark(_respelt(cell)) for cell in row)}" for row in values],
+        [" ".join(row[index] for index in times) for row in values[::2]] if times else [],
+    )
+
+
+def cells_by_name(row: str) -> dict[str, str]:
+    """Short marks of both. They only find files that are worth comparing, so they may meet by chance."""
+    names, _, cells = row.partition(":")
+    return {names[at : at + _CELL_DIGITS]: cells[at : at + _CELL_DIGITS] for at in range(0, len(names), _CELL_DIGITS)}
+
+
+def _cell(column: pa.ChunkedArray, place: int) -> str:
+    cell = column[place]
+    if isinstance(cell, _PLAIN_SCALARS):
+        return str(cell.as_py())
+    if isinstance(cell, pa.TimestampScalar):  # As an object, it may import pandas.
+        return str(cell.value and cell.value * _NANOSECONDS[cell.type.unit])
+    return str(column[place : place + 1].combine_chunks().to_string())
+
+
+def _respelt(cell: str) -> str:
+    """A number is the same as an integer, a float or text."""
+    try:
+        return repr(float(cell))
+    except ValueError:
+        return cell
+
+
+def _cell_mark(text: str) -> str:
+    return f"{zlib_ng.crc32(text.encode()) % 16**_CELL_DIGITS:0{_CELL_DIGITS}x}"
 
 
 def mark_of_name(item: Item) -> str:

@@ -41,6 +41,8 @@ class FileSet(RecordPart):
     """By group. Records hold a reference, since most files share their shape."""
     end_rows: list[str] = Field(default_factory=list)
     """Marks of the first two rows and the last, some of which stay as the file grows or is corrected."""
+    end_cells: list[str] = Field(default_factory=list)
+    """The same rows' values by column, which stay as columns are added, dropped, moved or spelt otherwise."""
     period: str = ""
     """A mark of the times of the first and the last row, which stays as other values are corrected."""
     shows: list[str] = Field(default_factory=list)

@@ -1,6 +1,7 @@
 """Files that were both moved and changed. They are known by their rows, or by the files that moved with them."""
 
 import bisect
+import functools
 import itertools
 import operator
 from collections import Counter, defaultdict
@@ -26,6 +27,7 @@ class Resemblance:
         stored: Sequence[InputFile],
         matches: Matches,
     ) -> None:
+        self._contents = contents
         self._file_sets = contents.file_sets
         self._rows = rows
         self._whereabouts = whereabouts
@@ -33,10 +35,16 @@ class Resemblance:
         self._matches = matches
         self._claimed = set(matches.same.values())
         self._found: dict[InputFile, InputFile] = {}
-        self._ends = EndIndex(contents, stored, lambda e: e not in self._claimed and self._where(e) is not Where.HERE)
         self._names_in: dict[str, set[str]] = defaultdict(set)
         for each in stored:
             self._names_in[each.folder].add(each.base_name)
+
+    @functools.cached_property
+    def _ends(self) -> EndIndex:
+        def may_have_left(stored: InputFile) -> bool:
+            return stored not in self._claimed and self._where(stored) is not Where.HERE
+
+        return EndIndex(self._contents, self._stored, may_have_left)
 
     def match(self, files: list[InputFile]) -> None:
         """Of the files that the dataset knows neither by address nor by content."""

@@ -83,8 +83,7 @@ class _Note:
     shape: ObservedSchema
     mark: str
     older_mark: str
-    end_rows: list[str]
-    end_times: list[str]
+    ends: marks.Ends
     shows: Sequence[str]
     doubts: Mapping[str, str]
 
@@ -182,10 +181,10 @@ class BatchStager:
             table = piece.table.drop_columns(present)
             metadata = {key: value for key, value in (table.schema.metadata or {}).items() if key != b"pandas"}
             piece = replace(piece, table=table.replace_schema_metadata(metadata))
-        ends = marks.marks_of_ends(given.with_text(given.inferred)), marks.end_times(given.table)
+        ends = marks.ends_of(given.table, given.with_text(given.inferred))
         older = marks.mark_of_table(given.table) if settings.parquet_append else ""
         self._notes.append(
-            _Note(group, piece.items, piece.origin, piece.shape, given.mark(), older, *ends, piece.shows, piece.doubts)
+            _Note(group, piece.items, piece.origin, piece.shape, given.mark(), older, ends, piece.shows, piece.doubts)
         )
         piece.parsed_from = ()
         return _Held(len(self._notes) - 1, piece, folders)
@@ -255,8 +254,8 @@ class BatchStager:
         rows = marks.combined(f"{note.group} {note.mark}" for note in notes)
         older = [notes[0].older_mark] if len(notes) == 1 and notes[0].older_mark else []
         suffixes = [f":{place}" * (len(items) > 1) for place in range(len(items))]
-        filled = [note for note in notes if note.end_rows and len(items) == 1]
-        timed = [note for note in filled if note.end_times]
+        filled = [note.ends for note in notes if note.ends.rows and len(items) == 1]
+        timed = [ends for ends in filled if ends.times]
         return FileSet(
             marks=[
                 Marks(
@@ -267,8 +266,9 @@ class BatchStager:
                 for item, suffix in zip(items, suffixes, strict=True)
             ],
             shapes={group: str(self._staging.add_schema(_as_stored(shapes))) for group, shapes in groups.items()},
-            end_rows=[*filled[0].end_rows[:2], filled[-1].end_rows[-1]] if filled else [],
-            period=marks.combined([timed[0].end_times[0], timed[-1].end_times[-1]]) if timed else "",
+            end_rows=[*filled[0].rows[:2], filled[-1].rows[-1]] if filled else [],
+            end_cells=[*filled[0].cells[:2], filled[-1].cells[-1]] if filled else [],
+            period=marks.combined([timed[0].times[0], timed[-1].times[-1]]) if timed else "",
             shows=sorted({convention for note in notes for convention in note.shows}),
             doubts={convention: cause for note in notes for convention, cause in note.doubts.items()},
         )
