@@ -15,7 +15,7 @@ from firecube.engine.staging import BatchStaging
 from firecube.errors import ConfigurationError, IngestorError
 from firecube.formats.parquet.format import ParquetFormat
 from firecube.formats.parquet.paths import checked_key
-from firecube.formats.parquet.records import StagedPart, named
+from firecube.formats.parquet.records import Marks, StagedPart, named
 from firecube.formats.parquet.settings import ParquetTemplateConfig, TableSettings
 from firecube.plugin.context import PluginContext
 from firecube.plugin.options import EXPERIMENTAL, TemplateConfig, config_keys
@@ -42,6 +42,8 @@ class TablePart:
     """For a convention that they were only assumed not to follow, why the run is refused if other files show it."""
     parsed_from: Sequence[bytes] = ()
     """All that decides its values, such as a file's text. It is then recognised by this, which costs less."""
+    source_bytes: bytes | None = None
+    """The file's own share of that, which no option changes. A file that moves as options change is known by it."""
 
 
 class GenericParquetIngestor(Template, TableSettings):
@@ -88,23 +90,23 @@ class GenericParquetIngestor(Template, TableSettings):
         content_marks = [] if is_by_file and stager.is_by_file else [self._mark_of(item, ctx) for item in batch.items]
         return _metrics(stager.finish(len(batch.items), content_marks), (ctx.target or "").removeprefix("file://"))
 
-    def _mark_of(self, item: Any, ctx: PluginContext) -> str:
-        """Of a file's bytes, and of the options that decide what they give. Empty for an item that is no file."""
+    def _mark_of(self, item: Any, ctx: PluginContext) -> Marks:
+        """Of a file's bytes, alone and with the plugin's options. Empty for an item that is no file."""
         from firecube.formats.parquet import marks
 
         address = str(getattr(item, "uri", item))
         if "://" in address and not address.startswith("file://") and not ctx._runtime.files.versions:
-            return ""  # The plugin reads in place, or the address is no file's. Fetching it is not for us.
+            return Marks()  # The plugin reads in place, or the address is no file's. Fetching it is not for us.
         try:
             path = ctx.materialize(item)
         except (ValueError, IngestorError):
-            return ""
+            return Marks()
         if not (os.path.isfile(path) and os.access(path, os.R_OK)):
-            return ""
+            return Marks()
         content = marks.mark_of_file(path)
         own = config_keys(self.plugin_config_class)
         options = {key: value for key, value in ctx.options.items() if key in own or EXPERIMENTAL.fullmatch(key)}
-        return marks.combined([content, digest(self.name, options)])
+        return Marks(content=marks.combined([content, digest(self.name, options)]), source=content)
 
     def _stage_own_file(
         self,
@@ -165,7 +167,8 @@ def _piece(part: object, staging: BatchStaging) -> "SourceTable":
         raise _unsupported(f"a sequence of {type(part).__name__}")
     origin = named([str(item) for item in part.items])
     items = [staging.index_of(item) for item in part.items]
-    return SourceTable(_table(part.table), items, origin, part.text, part.shows, part.doubts, part.parsed_from)
+    table = _table(part.table)
+    return SourceTable(table, items, origin, part.text, part.shows, part.doubts, part.parsed_from, part.source_bytes)
 
 
 def _table(dataset: object) -> "pa.Table":

@@ -60,6 +60,19 @@ class RowComparison:
                     start += offset
         return True
 
+    def count(self, file_set: str) -> int:
+        return sum(e.rows for part in self._parts[file_set] for e in part.extent.ranges if e.file_set == file_set)
+
+    def is_equal(self, one: str, other: str) -> bool:
+        ours, theirs = self._contents.file_sets[one], self._contents.file_sets[other]
+        is_alike = (ours.shapes, ours.shows, ours.doubts) == (theirs.shapes, theirs.shows, theirs.doubts)
+        return is_alike and self.count(one) == self.count(other) and self.begins_with(one, other)
+
+    def has_nested_columns(self, one: str, other: str) -> bool:
+        """Whether either has all the other's."""
+        pairs = ((self._columns(one, g), self._columns(other, g)) for g in self._contents.file_sets[one].shapes)
+        return all(ours <= theirs or theirs <= ours for ours, theirs in pairs)
+
     def shares_rows(self, file_set: str, of: str) -> bool:
         """Whether the file set has, anywhere, the other's middle row, or most of a few evenly spaced ones."""
         ranges = [

@@ -23,6 +23,9 @@ class InputFile:
     def base_name(self) -> str:
         return self.item.name.rpartition("/")[2]
 
+    def has_source_of(self, other: "InputFile") -> bool:
+        return bool(self.marks.source) and self.marks.source == other.marks.source
+
     @property
     def folder(self) -> str:
         return self.item.name.rpartition("/")[0]

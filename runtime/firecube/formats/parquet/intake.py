@@ -61,9 +61,10 @@ class Intake:
         with_tables = {file.item: file for file in files_of(contents, added)}
         files = [with_tables.get(item) or InputFile(item) for receipt in receipts for item in receipt.items]
         whereabouts = Whereabouts(self._run, (file.item for file in files))
-        matches = Matcher(contents, self._target.store, stored, whereabouts).match(
-            files, forced=self._template.engine_config.force_reingest, elsewhere=not settings.parquet_allow_repeats
-        )
+        matcher, engine = Matcher(contents, self._target.store, stored, whereabouts), self._template.engine_config
+        matches = matcher.match(files, forced=engine.force_reingest, elsewhere=not settings.parquet_allow_repeats)
+        if engine.on_change != "replace" and not engine.force_reingest:
+            matcher.spare_equal_rows()
         self._check(matches, whereabouts)
         restored = [(file, old) for file, old in matches.same.items() if self._lost_parts(old)]
         for file, _ in restored:
@@ -99,6 +100,7 @@ class Intake:
                 continue
             if file.item.identity != old.item.identity:
                 how = f"{file.item.name} seems to be {old.item.name}, moved and changed"
+                how += ", or read under other options" * file.has_source_of(old)
                 other = f" {_IF_NEW}"
             elif file.item.version is not None and file.item.version == old.item.version:
                 how, other = (

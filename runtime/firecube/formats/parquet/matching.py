@@ -32,12 +32,23 @@ class Matcher:
         if elsewhere:
             self._match_moved([file for file in files if file not in matches.same], own)
         matches.changed = [(file, stored) for file, stored in own.items() if stored not in self._claimed]
-        unknown = [file for file in files if not (file in own or file in matches.same or file in matches.copies)]
+        self._claimed.update(own.values())
         if elsewhere and self._stored:
+            unknown = [file for file in files if not (file in own or file in matches.same or file in matches.copies)]
+            unknown = self._match_read_otherwise(unknown)
             Resemblance(self._contents, self._rows, self._whereabouts, self._stored, matches).match(unknown)
         if forced:
             matches.changed, matches.same = [*matches.changed, *matches.same.items()], {}
         return matches
+
+    def spare_equal_rows(self) -> None:
+        """Other options may give the same rows. That takes reading them, and replacing them is as good."""
+        matches = self._matches
+        for file, stored in matches.changed:
+            may_be = file.has_source_of(stored) and file.is_alone and stored.is_alone
+            if may_be and self._rows.is_equal(file.file_set or "", stored.file_set or ""):
+                matches.same[file] = stored
+        matches.changed = [pair for pair in matches.changed if pair[0] not in matches.same]
 
     def _claim(self, kind: dict[InputFile, InputFile], file: InputFile, stored: InputFile) -> None:
         kind[file] = stored
@@ -73,6 +84,28 @@ class Matcher:
                 proven = (each for each in twins(file, None) if _is_same(file, each, is_moved=True, by_content=True))
                 if original := next(proven, None):
                     self._matches.copies[file] = original
+
+    def _match_read_otherwise(self, files: list[InputFile]) -> list[InputFile]:
+        """A stored file's bytes at a new address give other rows under other options. Returns the other files."""
+        by_source: dict[tuple[str, str | None], list[InputFile]] = defaultdict(list)
+        for stored in (each for each in self._stored if files and each.marks.source and each.has_rows):
+            by_source[stored.marks.source, stored.base_name].append(stored)
+            by_source[stored.marks.source, None].append(stored)
+        found: dict[InputFile, InputFile] = {}
+        for by_name in (True, False):
+            for file in (each for each in files if each not in found):
+                twins = by_source.get((file.marks.source, file.base_name if by_name else None), ())
+                # Under the same options, it is the name that makes the rows differ.
+                others = (e for e in twins if not file.marks.content or e.marks.content != file.marks.content)
+                if moved := next((e for e in others if e not in self._claimed and self._may_move(e, file)), None):
+                    self._claim(found, file, moved)
+        for file, stored in found.items():
+            # The text below a header says nothing of it, and rain may have been 0 on the same days as snow.
+            if self._rows.has_nested_columns(file.file_set or "", stored.file_set or ""):
+                self._matches.changed.append((file, stored))
+            else:
+                self._matches.unclear[file] = stored
+        return [file for file in files if file not in found]
 
 
 def _is_same(file: InputFile, stored: InputFile, *, is_moved: bool, by_content: bool = False) -> bool:

@@ -26,6 +26,8 @@ class Marks(RecordPart):
     """Of what the plugin made of it. Release 0.2.0 recorded none."""
     content: str = ""
     """Of its bytes, where the plugin returns one table for a batch."""
+    source: str = ""
+    """Of its bytes or its text alone, which stays when the options change."""
     older: list[str] = Field(default_factory=list)
     """Those that release 0.2.0 recorded, or would have."""
     new_path: NewPath | None = None

@@ -33,7 +33,7 @@ class Resemblance:
         self._whereabouts = whereabouts
         self._stored = stored
         self._matches = matches
-        self._claimed = set(matches.same.values())
+        self._claimed = {*matches.same.values(), *matches.unclear.values(), *(old for _, old in matches.changed)}
         self._found: dict[InputFile, InputFile] = {}
         self._names_in: dict[str, set[str]] = defaultdict(set)
         for each in stored:
@@ -145,13 +145,14 @@ class Resemblance:
 
         It is recorded, since the file may be young or skipped now, and a later run no longer sees the others move.
         """
-        pairs = (self._matches.same | self._found).items()
+        matches = self._matches
+        pairs = [*matches.same.items(), *self._found.items(), *(p for p in matches.changed if p[0].has_source_of(p[1]))]
         moves = Counter(
             _move(old.item.name, new.item.name) for new, old in pairs if old.has_rows and old.base_name == new.base_name
         )
         if not (folders := [(old, new, count) for (old, new), count in moves.most_common() if old != new]):
             return
-        known = (*self._stored, *self._matches.same, *self._matches.copies, *self._found)
+        known = (*self._stored, *matches.copies, *(new for new, _ in pairs))
         strangers = set(map(name_of, self._whereabouts.in_source())).difference(each.item.name for each in known)
         missing = {each.item.name: each for each in self._stored if self._is_absent(each)}
         missing |= {each.marks.new_path.name: each for each in missing.values() if each.marks.new_path}

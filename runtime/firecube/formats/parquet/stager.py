@@ -32,6 +32,7 @@ class SourceTable:
     shows: Sequence[str] = ()
     doubts: Mapping[str, str] = field(default_factory=dict)
     parsed_from: Sequence[bytes] = ()
+    source_bytes: bytes | None = None
 
     @property
     def inferred(self) -> set[str]:
@@ -51,10 +52,13 @@ class SourceTable:
         fields = [each.with_type(column.type) for each, column in zip(self.table.schema, columns, strict=True)]
         return pa.Table.from_arrays(columns, schema=pa.schema(fields))
 
-    def mark(self) -> str:
+    def marks(self) -> tuple[str, str]:
+        """Of its rows, and of its source's bytes if the plugin gave them."""
+        source = "" if self.source_bytes is None else marks.mark_of_bytes(self.source_bytes)
         if self.parsed_from:
-            return marks.combined([str(self.table.schema.types), *map(marks.mark_of_bytes, self.parsed_from)])
-        return marks.combined(marks.mark_of_table(each) for each in (self.table, self.text) if each is not None)
+            parts = [str(self.table.schema.types), *map(marks.mark_of_bytes, self.parsed_from), source]
+            return marks.combined(filter(None, parts)), source
+        return marks.combined(marks.mark_of_table(each) for each in (self.table, self.text) if each is not None), source
 
 
 def joined(pieces: Sequence[SourceTable], settled: pa.Schema | None = None) -> tuple[ObservedSchema, list[pa.Table]]:
@@ -82,6 +86,7 @@ class _Note:
     origin: str
     shape: ObservedSchema
     mark: str
+    source_mark: str
     older_mark: str
     ends: marks.Ends
     shows: Sequence[str]
@@ -184,9 +189,9 @@ class BatchStager:
         ends = marks.ends_of(given.table, given.with_text(given.inferred))
         older = marks.mark_of_table(given.table) if settings.parquet_append else ""
         self._notes.append(
-            _Note(group, piece.items, piece.origin, piece.shape, given.mark(), older, ends, piece.shows, piece.doubts)
+            _Note(group, piece.items, piece.origin, piece.shape, *given.marks(), older, ends, piece.shows, piece.doubts)
         )
-        piece.parsed_from = ()
+        piece.parsed_from, piece.source_bytes = (), None
         return _Held(len(self._notes) - 1, piece, folders)
 
     def _planned(self, group: str, key: str, held: list[_Held], encoding: FileEncoder) -> Callable[[], list[bytes]]:
@@ -211,7 +216,7 @@ class BatchStager:
     def is_by_file(self) -> bool:
         return all(len(note.items) == 1 for note in self._notes)
 
-    def finish(self, item_count: int, content_marks: Sequence[str]) -> list[StagedPart]:
+    def finish(self, item_count: int, content_marks: Sequence[Marks]) -> list[StagedPart]:
         """Describes what was staged in the receipt."""
         staging, settings = self._staging, self._settings
         by_file = self.is_by_file
@@ -247,11 +252,13 @@ class BatchStager:
         staging.rows += sum(part.extent.rows for part in parts)
         return parts
 
-    def _file_set(self, notes: list[_Note], items: list[int], content_marks: Sequence[str]) -> FileSet:
+    def _file_set(self, notes: list[_Note], items: list[int], content_marks: Sequence[Marks]) -> FileSet:
         groups: dict[str, dict[ObservedSchema, str]] = defaultdict(dict)
         for note in notes:
             groups[note.group].setdefault(note.shape, note.origin)
         rows = marks.combined(f"{note.group} {note.mark}" for note in notes)
+        sources = [note.source_mark for note in notes]
+        source = marks.combined(sources) if all(sources) else ""
         older = [notes[0].older_mark] if len(notes) == 1 and notes[0].older_mark else []
         suffixes = [f":{place}" * (len(items) > 1) for place in range(len(items))]
         filled = [note.ends for note in notes if note.ends.rows and len(items) == 1]
@@ -260,7 +267,8 @@ class BatchStager:
             marks=[
                 Marks(
                     rows=rows + suffix,
-                    content=content_marks[item] if content_marks else "",
+                    content=content_marks[item].content if content_marks else "",
+                    source=content_marks[item].source if content_marks else source,
                     older=[mark + suffix for mark in older],
                 )
                 for item, suffix in zip(items, suffixes, strict=True)
