@@ -3,12 +3,14 @@
 import os
 import shutil
 
+import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
 from firecube.errors import FirecubeError
 from support import ingest, invoke
-from support.tables import read_dataset, write_texts
+from support.tables import read_dataset, table_plugin, write_texts
 
 
 def days(first, end, line="2024-01-{day:02},{day}.50", header="date,v"):
@@ -152,3 +154,40 @@ def test_a_column_that_another_file_made_text_is_still_compared(dataset, values,
     dataset.write(a=table("1.50 NA +3 4 5"), words="n,v\n9,dry\n").append()
     dataset.remove("a").write(b=table(values)).append()
     assert len(read_dataset(dataset.target)) == rows
+
+
+@pytest.mark.parametrize("how", [shutil.move, shutil.copytree])
+@pytest.mark.parametrize("options", [{"join_date_time": {"ts": ["d", "t"]}}, {"column_types": {"t": "text"}}], ids=str)
+def test_a_folder_that_moves_as_the_options_change_is_not_stored_twice(dataset, how, options):
+    columns = "2024-01-{day:02},1012,{day}.50", "d,t,v"
+    dataset.write(a=days(1, 3, *columns), b=days(3, 5, *columns)).append()
+    with pytest.raises(FirecubeError, match=r"in2/a\.csv seems to be .*other options.*on_change=replace"):
+        dataset.move(how).append(on_change="refuse", **options)
+    dataset.append(**options)
+    dataset.assert_holds((1, 5))
+
+
+def test_a_plugin_of_one_table_may_change_its_options_as_its_folder_moves(dataset):
+    def build_dataset(self, group, batch, ctx):
+        table = pa.concat_tables(pyarrow.csv.read_csv(ctx.materialize(item)) for item in batch.items)
+        return table.append_column("unit", [[ctx.options["x_unit"]] * len(table)])
+
+    plugin = table_plugin({}, build_dataset=build_dataset)
+    dataset.write(a=days(1, 3), b=days(3, 5)).append(plugin=plugin, x_unit="mm")
+    dataset.move().append(plugin=plugin, x_unit="cm")
+    dataset.assert_holds((1, 5))
+
+
+def test_the_same_text_under_another_header_replaces_nothing(dataset):
+    dataset.write(rain=days(1, 3)).append()
+    with pytest.raises(FirecubeError, match=r"snow\.csv may be \S+rain\.csv"):
+        dataset.remove("rain").write(snow=days(1, 3, header="date,snow")).append()
+
+
+def test_an_option_that_changes_no_row_needs_no_replacing(dataset):
+    line = "{day:02}/01/2024,{day}.5"
+    dataset.write(a=days(13, 14, line)).append()
+    dataset.write(b=days(2, 3, line)).append(on_change="refuse", date_format="%d/%m/%Y")
+    dataset.assert_holds((2, 3), (13, 14))
+    with pytest.raises(FirecubeError, match=r"b\.csv is already .*other rows"):
+        dataset.append(on_change="refuse", date_format="%m/%d/%Y", only_files="b.csv")

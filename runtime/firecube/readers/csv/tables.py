@@ -101,7 +101,7 @@ class FileTables:
         part = TablePart(table, [self._item], pa.table(inferred))
         layout = self._body.layout
         reading = layout.names, layout.delimiter, columns.ways.taken, self._time_options(typed)
-        part.parsed_from = [repr(reading).encode(), block.data]
+        part.parsed_from, part.source_bytes = [repr(reading).encode()], block.data
         shows, doubts = list[str](), dict[str, str]()
         if not config.decimal_mark:
             shows += [_DECIMAL_COMMA] * ("," in columns.ways.taken.values())
