@@ -191,3 +191,27 @@ def test_an_option_that_changes_no_row_needs_no_replacing(dataset):
     dataset.assert_holds((2, 3), (13, 14))
     with pytest.raises(FirecubeError, match=r"b\.csv is already .*other rows"):
         dataset.append(on_change="refuse", date_format="%m/%d/%Y", only_files="b.csv")
+
+
+@pytest.mark.parametrize("how", [os.symlink, shutil.copy])
+@pytest.mark.parametrize("is_seen", [True, False], ids=["passed over before", "new"])
+def test_a_copy_stays_out_while_its_original_grows(dataset, how, is_seen):
+    dataset.write(d1=days(1, 4)).append()
+    how(dataset.source / "d1.csv", dataset.source / "latest.csv")
+    if is_seen:
+        dataset.append()
+    for end in (6, 6, 8):
+        assert "latest.csv, which repeats" in dataset.write(d1=days(1, end)).append()["warnings"][0]
+        dataset.assert_holds((1, end))
+    dataset.remove("latest").write(latest=days(8, 10)).append()
+    dataset.assert_holds((1, 10))
+
+
+def test_a_link_that_was_passed_over_may_lead_to_each_new_file(dataset):
+    dataset.write(d1=days(1, 2)).append()
+    for day in (1, 2, 3):
+        dataset.write(**{f"d{day}": days(day, day + 1)})
+        (link := dataset.source / "current.csv").unlink(missing_ok=True)
+        link.symlink_to(f"d{day}.csv")
+        dataset.append()
+        dataset.assert_holds((1, day + 1))

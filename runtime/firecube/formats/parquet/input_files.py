@@ -23,6 +23,11 @@ class InputFile:
     def base_name(self) -> str:
         return self.item.name.rpartition("/")[2]
 
+    @property
+    def mark(self) -> str:
+        """Equal files have the same, also in different batches."""
+        return self.marks.rows if self.is_alone else self.marks.content or self.marks.rows
+
     def has_source_of(self, other: "InputFile") -> bool:
         return bool(self.marks.source) and self.marks.source == other.marks.source
 

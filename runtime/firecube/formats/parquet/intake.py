@@ -9,6 +9,7 @@ from firecube.engine.records import Draft, Item, Receipt
 from firecube.engine.wording import counted, listed
 from firecube.errors import IngestorError, ResumeConflictError
 from firecube.formats.parquet.contents import Contents, RecordedPart
+from firecube.formats.parquet.copies import copies_by_original
 from firecube.formats.parquet.input_files import InputFile, Matches, files_of
 from firecube.formats.parquet.matching import Matcher
 from firecube.formats.parquet.rewriting import read_again
@@ -65,6 +66,7 @@ class Intake:
         matches = matcher.match(files, forced=engine.force_reingest, elsewhere=not settings.parquet_allow_repeats)
         if engine.on_change != "replace" and not engine.force_reingest:
             matcher.spare_equal_rows()
+        remembered = copies_by_original(stored, files, matches)
         self._check(matches, whereabouts)
         restored = [(file, old) for file, old in matches.same.items() if self._lost_parts(old)]
         for file, _ in restored:
@@ -82,6 +84,8 @@ class Intake:
         for file_set in contents.file_sets.values():
             for marks in (each for each in file_set.marks if each.rows):
                 marks.older = []
+            for item, marks in zip(file_set.items, file_set.marks, strict=True):
+                marks.copies = remembered.get(item.identity, {})
 
     def _lost_parts(self, stored: InputFile) -> int:
         return sum(part.is_lost for part in self._parts[stored.file_set or ""])
@@ -198,7 +202,7 @@ def _repeats_among(files: Iterable[InputFile]) -> list[str]:
     """A warning, if a run stores the same content under several names, as links and copies have."""
     twins: dict[str, list[str]] = defaultdict(list)
     for file in files:
-        twins[file.marks.rows if file.is_alone else file.marks.content or file.marks.rows].append(file.item.name)
+        twins[file.mark].append(file.item.name)
     repeated = [names for names in twins.values() if len(names) > 1]
     return [
         f"{listed(names)} have the same content, so its rows are stored {len(names)} times. If they are one file "

@@ -1,11 +1,13 @@
 """Which of a run's files the dataset has already: as they are, under another name, or as they were before a change."""
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from firecube.formats.parquet.comparing import RowComparison
 from firecube.formats.parquet.contents import Contents
+from firecube.formats.parquet.copies import repeats_in_run
 from firecube.formats.parquet.input_files import InputFile, Matches
 from firecube.formats.parquet.marks import mark_of_name
 from firecube.formats.parquet.resembling import Resemblance
@@ -37,6 +39,8 @@ class Matcher:
             unknown = [file for file in files if not (file in own or file in matches.same or file in matches.copies)]
             unknown = self._match_read_otherwise(unknown)
             Resemblance(self._contents, self._rows, self._whereabouts, self._stored, matches).match(unknown)
+            taken = {*matches.unclear, *(file for file, _ in matches.changed)}
+            matches.copies |= repeats_in_run(self._stored, files, [f for f in unknown if f not in taken], matches)
         if forced:
             matches.changed, matches.same = [*matches.changed, *matches.same.items()], {}
         return matches
@@ -66,7 +70,16 @@ class Matcher:
             for mark in filter(None, (stored.marks.rows, stored.marks.content, *stored.marks.older)):
                 by_mark[mark, stored.base_name].append(stored)
                 by_mark[mark, None].append(stored)
-        overwritten = set(own.values())
+        overwritten = {stored: file for file, stored in own.items()}
+        copied = {pair: each for each in self._stored for pair in each.marks.copies.items()}
+
+        @functools.cache
+        def has_made_way(stored: InputFile) -> bool:
+            """A file that has only grown still has its rows, so another that holds them is a copy."""
+            if (file := overwritten.get(stored)) is None or self._matches.same.get(file) is stored:
+                return False
+            is_comparable = file.has_rows and stored.has_rows and file.is_alone and stored.is_alone
+            return not (is_comparable and self._rows.begins_with(file.file_set or "", stored.file_set or ""))
 
         def twins(file: InputFile, base_name: str | None) -> Iterator[InputFile]:
             marks = file.marks.rows, file.marks.content, *file.marks.older, mark_of_name(file.item)
@@ -76,13 +89,14 @@ class Matcher:
         for by_name in (True, False):  # Of several equal files, each goes with its namesake.
             for file in (each for each in files if each not in self._matches.same):
                 unclaimed = (e for e in twins(file, file.base_name if by_name else None) if e not in self._claimed)
-                free = (each for each in unclaimed if each in overwritten or self._may_move(each, file))
+                free = (each for each in unclaimed if has_made_way(each) or self._may_move(each, file))
                 if moved := next((each for each in free if _is_same(file, each, is_moved=True)), None):
                     self._claim(self._matches.same, file, moved)
         for file in files:
             if file.has_rows and file not in self._matches.same and file not in own:
                 proven = (each for each in twins(file, None) if _is_same(file, each, is_moved=True, by_content=True))
-                if original := next(proven, None):
+                earlier = copied.get((file.item.identity, file.marks.source or file.mark))
+                if original := next(proven, None if earlier and has_made_way(earlier) else earlier):
                     self._matches.copies[file] = original
 
     def _match_read_otherwise(self, files: list[InputFile]) -> list[InputFile]:

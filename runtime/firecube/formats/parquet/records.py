@@ -31,6 +31,8 @@ class Marks(RecordPart):
     older: list[str] = Field(default_factory=list)
     """Those that release 0.2.0 recorded, or would have."""
     new_path: NewPath | None = None
+    copies: dict[str, str] = Field(default_factory=dict)
+    """The files that were passed over for this one: by identity, the mark of what each held."""
 
 
 class FileSet(RecordPart):
