@@ -215,3 +215,20 @@ def test_a_link_that_was_passed_over_may_lead_to_each_new_file(dataset):
         link.symlink_to(f"d{day}.csv")
         dataset.append()
         dataset.assert_holds((1, day + 1))
+
+
+@pytest.mark.parametrize("on_error", ["fail", "skip"])
+def test_a_file_that_was_split_is_not_stored_twice(dataset, on_error):
+    dataset.write(all=days(1, 21)).append()
+    dataset.remove("all").write(**{f"p{first:02}": days(first, first + 4) for first in range(1, 21, 4)})
+    with pytest.raises(FirecubeError, match=r"p01\.csv has the first rows of \S+all\.csv.*only the header"):
+        dataset.append(on_error=on_error)
+    dataset.write(all=days(1, 1)).append()
+    dataset.assert_holds((1, 21))
+
+
+@pytest.mark.parametrize("span", [(1, 4), (18, 21)])
+def test_one_end_of_a_file_that_is_gone_is_asked_about(dataset, span):
+    dataset.write(all=days(1, 21)).append()
+    with pytest.raises(FirecubeError, match=r"piece\.csv may be \S+all\.csv"):
+        dataset.remove("all").write(piece=days(*span)).append()

@@ -49,6 +49,8 @@ class Matches:
     """Either moved and changed, or new."""
     joined: dict[InputFile, tuple[InputFile, InputFile]] = field(default_factory=dict)
     """With the stored file that it begins with, and another whose rows it has."""
+    split: dict[InputFile, InputFile] = field(default_factory=dict)
+    """With a stored file that begins with its rows, and whose other rows may be in any of the run's new files."""
 
 
 def files_of(contents: Contents, names: Iterable[str]) -> Iterator[InputFile]:

@@ -94,6 +94,14 @@ class Intake:
         return stored.has_rows and self._lost_parts(stored) < len(self._parts[stored.file_set or ""])
 
     def _check(self, matches: Matches, whereabouts: Whereabouts) -> None:
+        for file, old in matches.split.items():
+            # Nobody is blamed, since on_error=skip would store the middle pieces, which nothing gives away.
+            raise ResumeConflictError(
+                f"{file.item.name} has the first rows of {old.item.name}, which seems to have been split, so its rows "
+                "would be stored twice. To replace them with the pieces, put a file with only the header at its old "
+                f"path, and run with on_change=replace. {_IF_NEW}",
+                files=[file.item.name],
+            )
         causes = {
             file.item.name: f"{file.item.name} may be {old.item.name}, moved and changed, or a new file. {_IF_NEW} "
             f"If not, ingest it once from its old path with on_change=replace.{_WHY.get(whereabouts.of(old.item), '')}"

@@ -116,10 +116,17 @@ class Resemblance:
             namesakes = filter(self._is_absent, by_period.get((file.base_name, self._file_sets[own].period), ()))
             moved = (each for each in namesakes if self._may_be_namesake(file, each))
             # One that is growing at its address is no reason to refuse another station's rows.
-            alike = (e for e in self._alike(file) if self._where(e) is not Where.UNREAD or self._is_absent(e))
-            sharing = (each for each in alike if self._rows.shares_rows(own, each.file_set or ""))
-            if stored := next(itertools.chain(moved, sharing), None):
+            alike = [e for e in self._alike(file) if self._where(e) is not Where.UNREAD or self._is_absent(e)]
+            sharing = (each for each in alike if self._overlap(own, each.file_set or ""))
+            wholes = (each for each in alike if len(files) > 1 and self._rows.begins_with(each.file_set or "", own))
+            if whole := next(wholes, None):
+                self._claim(self._matches.split, file, whole)
+            elif stored := next(itertools.chain(moved, sharing), None):
                 self._claim(self._matches.unclear, file, stored)
+
+    def _overlap(self, one: str, other: str) -> bool:
+        """Either may be a piece of the other."""
+        return self._rows.shares_rows(one, other) or self._rows.shares_rows(other, one)
 
     def _note_joined(self) -> None:
         """Such a file goes on with the rows of the next file that is gone, or ends like another."""
