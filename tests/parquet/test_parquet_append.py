@@ -214,3 +214,15 @@ def test_a_plain_run_imports_nothing_heavy(tmp_path):
         "CsvIngestor().run(IngestContext(*sys.argv[1:])); print({'pandas', 'duckdb', 'xarray'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, source, tmp_path / "out"], text=True) == "set()\n"
+
+
+def test_two_kinds_of_files_get_a_text_column_in_a_new_target(tmp_path):
+    source = write_texts(tmp_path / "in", a1="id,s\n12,Zürich\n", b1="id,s\n14,Genève\n".encode("cp1252"))
+    kinds = {"input_filters": ["!b*"]}, {"input_filters": ["!a*"], "encoding": "cp1252"}
+    for kind in kinds:
+        append(source, tmp_path / "out", **kind)
+    with pytest.raises(FirecubeError, match=r"b1\.csv.*different options, use a new target.*column_types"):
+        append(write_texts(source, a2="id,s\n0034,Chur\n"), tmp_path / "out", **kinds[0])
+    for kind in kinds:
+        append(source, tmp_path / "new", column_types={"id": "text"}, **kind)
+    assert read_dataset(tmp_path / "new").to_pydict() == {"id": ["12", "0034", "14"], "s": ["Zürich", "Chur", "Genève"]}

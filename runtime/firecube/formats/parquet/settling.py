@@ -115,8 +115,10 @@ class GroupSchema:
             message = (
                 f"The column {columns[0]!r} must become text, as it was typed, because of "
                 f"{listed(causes) or 'this run'}. That needs stored files which the source lacks, or which were stored "
-                f"under other options: {listed(files)}. Put them back and read them in this run, or correct the new "
-                "file, or leave it out with on_error=skip."
+                f"under other options: {listed(files)}. Put them back and read them in this run, but only if its "
+                "options suit them. Or correct the new file, or leave it out with on_error=skip. If the files need "
+                "different options, use a new target, with a run for each kind that makes the column text from the "
+                "start, as column_types does for the csv plugin."
             )
             raise ResumeConflictError(message, files=files, blamed=dict.fromkeys(causes, message))
 
