@@ -4,6 +4,8 @@ import sys
 from pathlib import Path
 
 import duckdb
+import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from firecube.errors import FirecubeError, ResumeConflictError
@@ -226,3 +228,21 @@ def test_two_kinds_of_files_get_a_text_column_in_a_new_target(tmp_path):
     for kind in kinds:
         append(source, tmp_path / "new", column_types={"id": "text"}, **kind)
     assert read_dataset(tmp_path / "new").to_pydict() == {"id": ["12", "0034", "14"], "s": ["Zürich", "Chur", "Genève"]}
+
+
+@pytest.mark.parametrize(
+    ("by", "first", "second", "kind", "message"),
+    [
+        ("k", "ZA", "NA", "text", r"b\.csv.*NA is a value.*column_types"),
+        ("day(k)", "2024-01-01T10:00:00", "2024-01-02T23:30:00Z", "timestamp_utc", r"a\.csv.*zone.*timestamp_utc"),
+    ],
+)
+def test_a_partition_column_that_is_unclear_is_settled_by_its_type(tmp_path, by, first, second, kind, message):
+    source, target = write_texts(tmp_path / "in", a=f"k,v\n{first},1\n"), tmp_path / "out"
+    options = {"parquet_partition_by": by, "on_change": "replace"}
+    append(source, target, **options)
+    with pytest.raises(FirecubeError, match=message):
+        append(write_texts(source, b=f"k,v\n{second},2\n"), target, **options)
+    append(source, target, column_types={"k": kind}, **options)
+    found = pq.read_table(target).sort_by("v")["k"].to_pylist()
+    assert found == ([first, second] if kind == "text" else [pd.Timestamp(each, tz="UTC") for each in (first, second)])

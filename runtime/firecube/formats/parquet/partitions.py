@@ -58,6 +58,15 @@ def conventions(
                     "the column text with column_types"
                 )
                 doubts |= {kind: cause for kind, is_own in kinds.items() if not is_own}
+    for name in (each.column for each in partitions if len(table) and each.period):
+        zoned = f"times with a zone in the column {name!r}"
+        if getattr(plain(table[name].type), "tz", None):
+            shows.append(zoned)
+        else:  # Together they could only be stored as text.
+            doubts[zoned] = (
+                "its own, which have none, are unclear. If they are in UTC, the csv plugin takes them so with "
+                "timestamp_utc in column_types"
+            )
     return shows, doubts
 
 
@@ -97,8 +106,10 @@ def _keys(table: pa.Table, partition: Partition, origin: str) -> pa.ChunkedArray
 def _folder(partition: Partition, value: Any, origin: str) -> str:
     if value is None or (not partition.period and _MISREAD.fullmatch(value)):
         found = "no value in a row" if value is None else f"the value {value!r}"
+        as_text = " If a word such as NA is a value there, the csv plugin keeps it with text in column_types."
         raise IngestorError(
             f"The column {partition.column!r} has {found} in {origin}, which readers would not get back from a "
-            "folder's name. Take it out of parquet_partition_by."
+            f"folder's name.{as_text * (value is None and not partition.period)} Correct the file, or take the "
+            "column out of parquet_partition_by, with a new target if rows are stored."
         )
     return f"{partition.folder_name}={quote(value, safe='')}/"
