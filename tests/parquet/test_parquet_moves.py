@@ -9,6 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from firecube.errors import FirecubeError
+from firecube.formats.parquet import files
+from firecube.ingestor.api import TablePart
 from support import ingest, invoke
 from support.tables import read_dataset, table_plugin, write_texts
 
@@ -232,3 +234,16 @@ def test_one_end_of_a_file_that_is_gone_is_asked_about(dataset, span):
     dataset.write(all=days(1, 21)).append()
     with pytest.raises(FirecubeError, match=r"piece\.csv may be \S+all\.csv"):
         dataset.remove("all").write(piece=days(*span)).append()
+
+
+def test_a_file_whose_tables_differ_in_their_columns_is_known_when_it_grows(dataset, monkeypatch):
+    tables = [pa.table({"v": [1.5, 2.5]}), pa.table({"v": [3.5], "qc": ["ok"]}), pa.table({"v": [4.5]})]
+
+    def build_dataset(self, group, batch, ctx):
+        return [TablePart(each, batch.items) for each in tables[: int(ctx.materialize(batch.items[0]).read_text())]]
+
+    monkeypatch.setattr(files, "HELD_BYTES", 1)
+    plugin = table_plugin({}, build_dataset=build_dataset)
+    dataset.write(a="2").append(plugin=plugin)
+    dataset.remove("a").write(b="3").append(plugin=plugin)
+    dataset.assert_holds((1, 5))

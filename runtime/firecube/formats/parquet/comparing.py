@@ -109,12 +109,17 @@ def _rows_in(
 def _verdicts(one: pa.Table, other: pa.Table, names: set[str]) -> Iterator[bool | None]:
     """Whether each column is equal. None if it is text in one, and that cannot be read as the other's type."""
     for name in names:
-        left, right = one[name], other[name]
+        left, right = _values(one, name), _values(other, name)
         if is_text(left.type) and not _is_blank(left):
             left, right = right, left
         if is_text(right.type) and (not is_text(left.type) or _is_blank(left)):
             right = _parsed(right, left)
         yield None if right is None or common_type(left.type, right.type) is None else equal_values(left, right)
+
+
+def _values(table: pa.Table, name: str) -> pa.ChunkedArray:
+    """A staged part lacks the columns that only other tables of its file have."""
+    return table[name] if name in table.column_names else pa.chunked_array([pa.nulls(len(table))])
 
 
 def _is_blank(values: pa.ChunkedArray) -> bool:
@@ -132,7 +137,8 @@ def _parsed(text: pa.ChunkedArray, like: pa.ChunkedArray) -> pa.ChunkedArray | N
 
 
 def _has_row(table: pa.Table, row: pa.Table, names: set[str]) -> bool:
-    for name in (name for name in names if common_type(table[name].type, row[name].type) is not None):
+    shared = names.intersection(table.column_names, row.column_names)
+    for name in (name for name in shared if common_type(table[name].type, row[name].type) is not None):
         with suppress(pa.ArrowException):  # Arrow cannot search lists, for one. The other columns narrow it down.
             table = table.filter(pc.is_in(table[name], row[name].cast(table[name].type).combine_chunks()))
     candidates = (table.slice(place, 1) for place in range(min(len(table), _MOST_CANDIDATES)))
