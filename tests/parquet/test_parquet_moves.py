@@ -247,3 +247,12 @@ def test_a_file_whose_tables_differ_in_their_columns_is_known_when_it_grows(data
     dataset.write(a="2").append(plugin=plugin)
     dataset.remove("a").write(b="3").append(plugin=plugin)
     dataset.assert_holds((1, 5))
+
+
+@pytest.mark.parametrize("gap", ["", "NA"])
+@pytest.mark.parametrize("other", ["dry", "7"])
+def test_a_column_without_values_does_not_hide_a_file_that_grew(dataset, gap, other):
+    line, header = "2024-01-{day:02},{day}.50,", "date,v,note"
+    dataset.write(a=days(1, 3, line + gap, header), b=days(8, 9, line + other, header)).append()
+    dataset.remove("a").write(c=days(1, 5, line + gap, header)).append()
+    dataset.assert_holds((1, 5), (8, 9))

@@ -14,6 +14,7 @@ from firecube.formats.parquet.types import common_type, equal_values, is_text
 from firecube.storage.store import Store
 
 _MOST_CANDIDATES, _SAMPLE_ROWS = 100, 9
+_GAP = r"(?i)^(#?n/?a|nan|null|none|\W*)$"
 
 
 class RowComparison:
@@ -110,10 +111,13 @@ def _verdicts(one: pa.Table, other: pa.Table, names: set[str]) -> Iterator[bool 
     """Whether each column is equal. None if it is text in one, and that cannot be read as the other's type."""
     for name in names:
         left, right = _values(one, name), _values(other, name)
-        if is_text(left.type) and not _is_blank(left):
+        if _is_blank(right) or (is_text(left.type) and not _is_blank(left)):
             left, right = right, left
         if is_text(right.type) and (not is_text(left.type) or _is_blank(left)):
             right = _parsed(right, left)
+        if right is not None and _is_blank(left) and _is_blank(right):
+            yield True
+            continue
         yield None if right is None or common_type(left.type, right.type) is None else equal_values(left, right)
 
 
@@ -130,8 +134,9 @@ def _parsed(text: pa.ChunkedArray, like: pa.ChunkedArray) -> pa.ChunkedArray | N
     """Another file may have made the column text. A word where `like` has no value, such as NA, is a gap."""
     try:
         text = pc.utf8_ltrim(pc.utf8_trim_whitespace(text.cast(pa.string())), "+")
-        is_gap = pc.and_(like.is_null(), pc.invert(pc.match_substring_regex(text, r"\d")))
-        return pc.if_else(is_gap, pa.scalar(None, pa.string()), text).cast(like.type)
+        is_gap = pc.and_(like.is_null(), pc.match_substring_regex(text, _GAP))
+        text = pc.if_else(is_gap, pa.scalar(None, pa.string()), text)
+        return text if _is_blank(text) else text.cast(like.type)
     except pa.ArrowException:
         return None
 
