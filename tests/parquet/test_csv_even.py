@@ -24,7 +24,8 @@ def by_python(text, delimiter):
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 @pytest.mark.parametrize("delimiter", [",", "\t", " "])
-def test_even_lines_are_divided(delimiter, end):
+def test_even_lines_are_divided(delimiter, end, monkeypatch):
+    monkeypatch.setattr("firecube.readers.csv.even._STRIPE_BYTES", 50)
     rng = random.Random(0)
     for _ in range(50):
         width, count = rng.randint(2, 5), rng.randint(2, 20)

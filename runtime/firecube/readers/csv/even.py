@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 from firecube.readers.csv.buffers import array_of
 
 _LF, _CR = b"\n\r"
+_STRIPE_BYTES = 2**20
+"""So much text stays in a core's cache while it is searched several times."""
 
 
 def even_columns(data: bytes, delimiter: str, width: int) -> list[pa.StringArray] | None:
@@ -35,12 +37,14 @@ def even_columns(data: bytes, delimiter: str, width: int) -> list[pa.StringArray
 
 
 def _cell_ends(signs: np.ndarray, delimiter: int, width: int) -> np.ndarray | None:
-    is_end = signs == _LF
-    rows = np.count_nonzero(is_end)
-    is_end |= signs == delimiter
-    ends = np.flatnonzero(is_end)
-    is_even = len(ends) == rows * width and (signs.take(ends[width - 1 :: width]) == _LF).all()
-    return ends.astype(np.int32) if is_even else None
+    found, rows = [], 0
+    for start in range(0, len(signs), _STRIPE_BYTES):
+        is_end = (stripe := signs[start : start + _STRIPE_BYTES]) == _LF
+        rows += np.count_nonzero(is_end)
+        is_end |= stripe == delimiter
+        found.append(np.flatnonzero(is_end).astype(np.int32) + start)
+    ends = np.concatenate(found)
+    return ends if len(ends) == rows * width and (signs.take(ends[width - 1 :: width]) == _LF).all() else None
 
 
 def _empty_as_null(cells: pa.StringArray) -> pa.StringArray:
