@@ -15,6 +15,7 @@ from harness import OURS, WORK, cached, fresh, ingest, measure, median, table
 
 ROWS = 9_000_000
 """About 490 MB of text."""
+PARTS = ("many", "one", "firms", "reports", "samples", "bands", "small", "memory", "bomb")
 PEERS = {
     "DuckDB": "import duckdb, sys; duckdb.sql(f\"COPY (FROM read_csv('{sys.argv[1]}/*.csv')) TO '{sys.argv[2]}'\")",
     "Polars": "import polars, sys; polars.scan_csv(f'{sys.argv[1]}/*.csv', try_parse_dates=True)"
@@ -63,6 +64,15 @@ def reports(rng, rows):
         "count": rng.geometric(0.001, rows),
         "remark": pc.binary_join_element_wise(word(), ", ", word(), " ", word(), ' "', word(), '"', ""),
     }
+
+
+def samples(rng, rows):
+    """Floats with all their digits, as programs print them unless they are told to round."""
+    return {f"value{place}": rng.normal(10, 8, rows) for place in range(6)}
+
+
+def bands(rng, rows):
+    return {f"band{place}": rng.normal(10, 8, rows).round(2) for place in range(300)}
 
 
 def one_file(columns, rows, quoting):
@@ -131,7 +141,7 @@ def bomb():
 
 
 @click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(["many", "one", "firms", "reports", "small", "memory", "bomb"]))
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
 @click.option("--repeats", default=3, show_default=True)
 def main(parts, repeats):
     if not parts or "many" in parts:
@@ -142,6 +152,10 @@ def main(parts, repeats):
         race("FIRMS", one_file(firms, ROWS * 2 // 3, "none"), repeats)
     if not parts or "reports" in parts:
         race("Reports", one_file(reports, ROWS * 2 // 3, "needed"), repeats)
+    if not parts or "samples" in parts:
+        race("Samples", one_file(samples, ROWS // 2, "none"), repeats)
+    if not parts or "bands" in parts:
+        race("Bands", one_file(bands, ROWS // 30, "none"), repeats)
     if not parts or "small" in parts:
         race("2,000 small files", inputs.csv_files(WORK, 2000, 100), repeats)
     if not parts or "memory" in parts:
