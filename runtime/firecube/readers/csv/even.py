@@ -40,7 +40,7 @@ def _cell_ends(signs: np.ndarray, delimiter: int, width: int) -> np.ndarray | No
     found, rows = [], 0
     for start in range(0, len(signs), _STRIPE_BYTES):
         is_end = (stripe := signs[start : start + _STRIPE_BYTES]) == _LF
-        rows += np.count_nonzero(is_end)
+        rows += int(np.count_nonzero(is_end))
         is_end |= stripe == delimiter
         found.append(np.flatnonzero(is_end).astype(np.int32) + start)
     ends = np.concatenate(found)
