@@ -256,3 +256,19 @@ def test_a_column_without_values_does_not_hide_a_file_that_grew(dataset, gap, ot
     dataset.write(a=days(1, 3, line + gap, header), b=days(8, 9, line + other, header)).append()
     dataset.remove("a").write(c=days(1, 5, line + gap, header)).append()
     dataset.assert_holds((1, 5), (8, 9))
+
+
+def test_a_copy_is_stored_once_its_original_has_other_rows(dataset):
+    dataset.write(today=days(1, 4)).append()
+    dataset.write(d1=days(1, 4)).append()
+    dataset.write(today=days(4, 6)).append(only_files="today.csv")
+    dataset.append()
+    dataset.assert_holds((1, 6))
+
+
+def test_a_copy_stays_out_though_its_original_grew_in_a_run_without_it(dataset):
+    dataset.write(today=days(1, 4)).append()
+    dataset.write(d1=days(1, 4)).append()
+    dataset.write(today=days(1, 6)).append(only_files="today.csv")
+    dataset.append()
+    dataset.assert_holds((1, 6))

@@ -41,6 +41,9 @@ class Matcher:
             Resemblance(self._contents, self._rows, self._whereabouts, self._stored, matches).match(unknown)
             taken = {*matches.unclear, *(file for file, _ in matches.changed)}
             matches.copies |= repeats_in_run(self._stored, files, [f for f in unknown if f not in taken], matches)
+        for file, stored in matches.changed:
+            if stored.marks.copies and not self._has_grown(file, stored):
+                stored.marks.copies = {}  # Their rows leave the dataset with it.
         if forced:
             matches.changed, matches.same = [*matches.changed, *matches.same.items()], {}
         return matches
@@ -57,6 +60,10 @@ class Matcher:
     def _claim(self, kind: dict[InputFile, InputFile], file: InputFile, stored: InputFile) -> None:
         kind[file] = stored
         self._claimed.add(stored)
+
+    def _has_grown(self, file: InputFile, stored: InputFile) -> bool:
+        is_comparable = file.has_rows and stored.has_rows and file.is_alone and stored.is_alone
+        return is_comparable and self._rows.begins_with(file.file_set or "", stored.file_set or "")
 
     def _may_move(self, stored: InputFile, to: InputFile) -> bool:
         """A folder's copy takes its place. Any other file that repeats one which still exists is only a copy."""
@@ -78,8 +85,7 @@ class Matcher:
             """A file that has only grown still has its rows, so another that holds them is a copy."""
             if (file := overwritten.get(stored)) is None or self._matches.same.get(file) is stored:
                 return False
-            is_comparable = file.has_rows and stored.has_rows and file.is_alone and stored.is_alone
-            return not (is_comparable and self._rows.begins_with(file.file_set or "", stored.file_set or ""))
+            return not self._has_grown(file, stored)
 
         def twins(file: InputFile, base_name: str | None) -> Iterator[InputFile]:
             marks = file.marks.rows, file.marks.content, *file.marks.older, mark_of_name(file.item)
