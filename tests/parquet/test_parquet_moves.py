@@ -272,3 +272,43 @@ def test_a_copy_stays_out_though_its_original_grew_in_a_run_without_it(dataset):
     dataset.write(today=days(1, 6)).append(only_files="today.csv")
     dataset.append()
     dataset.assert_holds((1, 6))
+
+
+def labelled(by_file):
+    """A plugin that takes the station from an option, or else from the file's name."""
+
+    def build_dataset(self, group, batch, ctx):
+        (item,) = batch.items
+        path = ctx.materialize(item)
+        table, station = pyarrow.csv.read_csv(path), ctx.options.get("x_station", path.stem)
+        table = table.append_column("station", [[station] * len(table)])
+        part = TablePart(table, [item], parsed_from=[station.encode()], source_bytes=path.read_bytes())
+        return [part] if by_file else table
+
+    return table_plugin({}, build_dataset=build_dataset)
+
+
+@pytest.mark.parametrize("by_file", [True, False])
+def test_equal_bytes_under_another_name_are_new_if_the_name_gives_values(dataset, by_file):
+    dataset.write(bern=days(1, 3)).append(plugin=labelled(by_file))
+    dataset.remove("bern").write(oslo=days(1, 3)).append(plugin=labelled(by_file))
+    dataset.assert_holds((1, 3), (1, 3))
+
+
+def test_stations_with_options_of_their_own_may_have_equal_files(dataset):
+    for day in (1, 2):
+        for station, shift in (("bern", 0), ("oslo", 10 * (day == 1))):
+            dataset.source = dataset.source.with_name(station)
+            dataset.write(**{f"d{day}": days(day + shift, day + shift + 1)})
+            dataset.append(plugin=labelled(True), x_station=station)
+    dataset.assert_holds((1, 3), (2, 3), (11, 12))
+
+
+@pytest.mark.parametrize("name", ["bern", "oslo"], ids=["one that still exists", "one of another name"])
+def test_equal_bytes_under_other_options_do_not_replace(dataset, name):
+    dataset.write(bern=days(1, 3)).append(plugin=labelled(True), x_station="bern")
+    if name == "oslo":
+        dataset.remove("bern")
+    dataset.source = dataset.source.with_name("oslo")
+    with pytest.raises(FirecubeError, match=r"oslo/\w+\.csv may be \S+in/bern\.csv"):
+        dataset.write(**{name: days(1, 3)}).append(plugin=labelled(True), x_station="oslo")

@@ -13,7 +13,7 @@ from firecube.formats.parquet import paths
 from firecube.formats.parquet.contents import Contents, RecordedPart
 from firecube.formats.parquet.inspection import unknown_parts
 from firecube.formats.parquet.intake import Intake
-from firecube.formats.parquet.records import named
+from firecube.formats.parquet.records import identities_under, named
 from firecube.formats.parquet.rewriting import NewPart, Reread, Rewrite, Rows
 from firecube.formats.parquet.schema import decode_schema, encode_schema
 from firecube.formats.parquet.settings import TableSettings
@@ -57,7 +57,7 @@ class DatasetCommit:
 
     def _readable(self, own: list[Item]) -> set[str]:
         """The identities of the files that may be read again. Under other options, one could give other values."""
-        alike = {row.identity for row in self._target.ledger.items() if row.scope == self._run.scope}
+        alike = identities_under(self._run.scope, self._target.ledger)
         return self._run.discover() & alike.union(item.identity for item in own)
 
     def _check_stored(self) -> None:

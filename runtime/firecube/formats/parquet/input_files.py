@@ -1,6 +1,8 @@
 """A file of the run or of the dataset, and how the two kinds can be related."""
 
-from collections.abc import Iterable, Iterator
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from firecube.engine.records import Item
@@ -34,6 +36,22 @@ class InputFile:
     @property
     def folder(self) -> str:
         return self.item.name.rpartition("/")[0]
+
+
+@dataclass
+class Folders:
+    stored: Sequence[InputFile]
+
+    @functools.cached_property
+    def _names_in(self) -> dict[str, set[str]]:
+        names: dict[str, set[str]] = defaultdict(set)
+        for each in self.stored:
+            names[each.folder].add(each.base_name)
+        return names
+
+    def are_side_by_side(self, one: InputFile, other: InputFile) -> bool:
+        """Two folders that have both given a file of one name are separate series, as of two stations."""
+        return one.folder != other.folder and not self._names_in[one.folder].isdisjoint(self._names_in[other.folder])
 
 
 @dataclass

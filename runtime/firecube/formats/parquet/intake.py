@@ -1,5 +1,6 @@
 """Which rows of a run go into the dataset, and which stored rows make way for them."""
 
+import functools
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -12,6 +13,7 @@ from firecube.formats.parquet.contents import Contents, RecordedPart
 from firecube.formats.parquet.copies import copies_by_original
 from firecube.formats.parquet.input_files import InputFile, Matches, files_of
 from firecube.formats.parquet.matching import Matcher
+from firecube.formats.parquet.records import identities_under
 from firecube.formats.parquet.rewriting import read_again
 from firecube.formats.parquet.settings import TableSettings
 from firecube.formats.parquet.whereabouts import Where, Whereabouts
@@ -62,7 +64,9 @@ class Intake:
         with_tables = {file.item: file for file in files_of(contents, added)}
         files = [with_tables.get(item) or InputFile(item) for receipt in receipts for item in receipt.items]
         whereabouts = Whereabouts(self._run, (file.item for file in files))
-        matcher, engine = Matcher(contents, self._target.store, stored, whereabouts), self._template.engine_config
+        read_alike = functools.cache(lambda: identities_under(self._run.scope, self._target.ledger))
+        matcher = Matcher(contents, self._target.store, stored, whereabouts, read_alike)
+        engine = self._template.engine_config
         matches = matcher.match(files, forced=engine.force_reingest, elsewhere=not settings.parquet_allow_repeats)
         if engine.on_change != "replace" and not engine.force_reingest:
             matcher.spare_equal_rows()

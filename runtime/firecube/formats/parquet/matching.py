@@ -3,12 +3,12 @@
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from firecube.formats.parquet.comparing import RowComparison
 from firecube.formats.parquet.contents import Contents
 from firecube.formats.parquet.copies import repeats_in_run
-from firecube.formats.parquet.input_files import InputFile, Matches
+from firecube.formats.parquet.input_files import Folders, InputFile, Matches
 from firecube.formats.parquet.marks import mark_of_name
 from firecube.formats.parquet.resembling import Resemblance
 from firecube.formats.parquet.whereabouts import Where, Whereabouts
@@ -16,11 +16,21 @@ from firecube.storage.store import Store
 
 
 class Matcher:
-    def __init__(self, contents: Contents, store: Store, stored: Sequence[InputFile], whereabouts: Whereabouts) -> None:
+    def __init__(
+        self,
+        contents: Contents,
+        store: Store,
+        stored: Sequence[InputFile],
+        whereabouts: Whereabouts,
+        read_alike: Callable[[], set[str]],
+    ) -> None:
+        """`read_alike` gives the identities that were stored under this run's options."""
+        self._read_alike = read_alike
         self._contents = contents
         self._rows = RowComparison(contents, store)
         self._stored = stored
         self._whereabouts = whereabouts
+        self._folders = Folders(stored)
         self._matches = Matches()
         self._claimed: set[InputFile] = set()
 
@@ -116,12 +126,16 @@ class Matcher:
             for file in (each for each in files if each not in found):
                 twins = by_source.get((file.marks.source, file.base_name if by_name else None), ())
                 # Under the same options, it is the name that makes the rows differ.
-                others = (e for e in twins if not file.marks.content or e.marks.content != file.marks.content)
+                others = (e for e in twins if e.item.identity not in self._read_alike())
+                others = (e for e in others if not self._folders.are_side_by_side(file, e))
                 if moved := next((e for e in others if e not in self._claimed and self._may_move(e, file)), None):
                     self._claim(found, file, moved)
         for file, stored in found.items():
+            # Two stations may have equal files and options of their own, so one file alone shows no copied folder.
+            has_moved = len(found) > 1 or self._whereabouts.of(stored.item) is Where.GONE
+            is_namesake = has_moved and file.base_name == stored.base_name
             # The text below a header says nothing of it, and rain may have been 0 on the same days as snow.
-            if self._rows.has_nested_columns(file.file_set or "", stored.file_set or ""):
+            if is_namesake and self._rows.has_nested_columns(file.file_set or "", stored.file_set or ""):
                 self._matches.changed.append((file, stored))
             else:
                 self._matches.unclear[file] = stored

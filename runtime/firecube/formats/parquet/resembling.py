@@ -11,7 +11,7 @@ from firecube.engine.records import name_of
 from firecube.formats.parquet.comparing import RowComparison
 from firecube.formats.parquet.contents import Contents
 from firecube.formats.parquet.ends import EndIndex
-from firecube.formats.parquet.input_files import InputFile, Matches
+from firecube.formats.parquet.input_files import Folders, InputFile, Matches
 from firecube.formats.parquet.records import NewPath
 from firecube.formats.parquet.whereabouts import Where, Whereabouts
 
@@ -35,9 +35,7 @@ class Resemblance:
         self._matches = matches
         self._claimed = {*matches.same.values(), *matches.unclear.values(), *(old for _, old in matches.changed)}
         self._found: dict[InputFile, InputFile] = {}
-        self._names_in: dict[str, set[str]] = defaultdict(set)
-        for each in stored:
-            self._names_in[each.folder].add(each.base_name)
+        self._folders = Folders(stored)
 
     @functools.cached_property
     def _ends(self) -> EndIndex:
@@ -69,9 +67,7 @@ class Resemblance:
         return stored not in self._claimed and self._whereabouts.is_absent(stored.item)
 
     def _may_be_namesake(self, file: InputFile, stored: InputFile) -> bool:
-        """Folders that have both given a file of one name are series side by side, as of two stations."""
-        names = self._names_in
-        return file.base_name == stored.base_name and names[stored.folder].isdisjoint(names[file.folder])
+        return file.base_name == stored.base_name and not self._folders.are_side_by_side(file, stored)
 
     def _alike(self, file: InputFile, *, only_last: bool = False) -> Iterator[InputFile]:
         """A file that is still at its address is another file, unless its folder was copied."""
