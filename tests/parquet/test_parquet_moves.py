@@ -312,3 +312,12 @@ def test_equal_bytes_under_other_options_do_not_replace(dataset, name):
     dataset.source = dataset.source.with_name("oslo")
     with pytest.raises(FirecubeError, match=r"oslo/\w+\.csv may be \S+in/bern\.csv"):
         dataset.write(**{name: days(1, 3)}).append(plugin=labelled(True), x_station="oslo")
+
+
+def test_a_part_is_fetched_once_for_all_the_files_that_are_compared_with_it(dataset, monkeypatch):
+    dataset.write(**{f"d{day}": days(day, day + 1) for day in range(10, 20)}).append(pipeline_batch_size=10)
+    fetched, real = [], files.opened
+    monkeypatch.setattr(files, "opened", lambda data: fetched.append(data) or real(data))
+    dataset.move().write(**{f"d{day}": days(day, day + 2) for day in range(10, 20)}).append(pipeline_batch_size=10)
+    dataset.assert_holds((10, 20), (11, 21))
+    assert len(fetched) < 10

@@ -1,6 +1,7 @@
 """What the rows of two file sets have in common, where their marks cannot say."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 
 from firecube.formats.parquet.contents import Contents, RecordedPart
 from firecube.formats.parquet.files import RowReader
+from firecube.formats.parquet.records import RowRange
 from firecube.formats.parquet.schema import ObservedSchema
 from firecube.formats.parquet.types import common_type, equal_values, is_text
 from firecube.storage.store import Store
@@ -20,12 +22,22 @@ _GAP = r"(?i)^(#?n/?a|nan|null|none|\W*)$"
 class RowComparison:
     def __init__(self, contents: Contents, store: Store) -> None:
         self._contents = contents
-        self._store = store
+        # Each comparison is of a stored part with a staged one, and the next is mostly of the same two.
+        self._readers = {is_staged: RowReader(store) for is_staged in (False, True)}
         self._shape_of = functools.cache(ObservedSchema.model_validate_json)
 
     @functools.cached_property
     def _parts(self) -> dict[str, list[RecordedPart]]:
         return self._contents.parts_by_file_set()
+
+    @functools.cached_property
+    def _ranges(self) -> dict[tuple[RecordedPart, str | None], list[tuple[int, RowRange]]]:
+        """`located` by file set, since a compacted part may have thousands."""
+        ranges = defaultdict(list)
+        for part in self._contents.parts:
+            for first, rows in part.located():
+                ranges[part, rows.file_set].append((first, rows))
+        return ranges
 
     def _columns(self, file_set: str, group: str) -> set[str]:
         """Its own. A part also has those of other files, as nulls."""
@@ -40,19 +52,18 @@ class RowComparison:
 
         Rows are replaced on this proof, so every value of theirs must be there.
         """
-        old, new = RowReader(self._store), RowReader(self._store)
         for part in self._parts[beginning]:
             names = self._columns(beginning, part.extent.group)
             if part.is_lost or not names <= self._columns(file_set, part.extent.group):
                 return False
             others = self._beside(part, file_set)
-            earlier = (rows for each in (self._beside(part, after) if after else ()) for rows in each.extent.ranges)
-            passed = sum(rows.rows for rows in earlier if rows.file_set == after)
-            for first, rows in part.located():
+            earlier = self._beside(part, after) if after else ()
+            passed = sum(rows.rows for each in earlier for _, rows in self._ranges[each, after])
+            for first, rows in self._ranges[part, beginning]:
                 start = passed + rows.start
-                for table in old.tables(part.file, first, rows.rows) if rows.file_set == beginning else ():
+                for table in self._tables(part, first, rows.rows):
                     offset = 0
-                    for other in _rows_in(new, others, file_set, start, len(table)):
+                    for other in self._rows_in(others, file_set, start, len(table)):
                         if not all(_verdicts(table.slice(offset, len(other)), other, names)):
                             return False
                         offset += len(other)
@@ -62,7 +73,7 @@ class RowComparison:
         return True
 
     def count(self, file_set: str) -> int:
-        return sum(e.rows for part in self._parts[file_set] for e in part.extent.ranges if e.file_set == file_set)
+        return sum(rows.rows for part in self._parts[file_set] for _, rows in self._ranges[part, file_set])
 
     def is_equal(self, one: str, other: str) -> bool:
         ours, theirs = self._contents.file_sets[one], self._contents.file_sets[other]
@@ -79,32 +90,31 @@ class RowComparison:
         ranges = [
             (rows.rows, first, part)
             for part in self._parts[of]
-            for first, rows in part.located()
-            if rows.file_set == of and rows.rows and not part.is_lost
+            for first, rows in self._ranges[part, of]
+            if rows.rows and not part.is_lost
         ]
         if not ranges:
             return False
         count, first, part = max(ranges, key=lambda each: each[0])
-        reader = RowReader(self._store)
         names = self._columns(of, part.extent.group) & self._columns(file_set, part.extent.group)
         places = sorted({first + count * (2 * step + 1) // (2 * _SAMPLE_ROWS) for step in range(_SAMPLE_ROWS)})
-        missing = {place: next(reader.tables(part.file, place, 1)) for place in places}
+        missing = {place: next(self._tables(part, place, 1)) for place in places}
         for other in self._beside(part, file_set):
-            for start, rows in other.located():
-                for table in reader.tables(other.file, start, rows.rows) if rows.file_set == file_set else ():
+            for start, rows in self._ranges[other, file_set]:
+                for table in self._tables(other, start, rows.rows):
                     missing = {place: row for place, row in missing.items() if not _has_row(table, row, names)}
         return first + count // 2 not in missing or 2 * len(missing) < len(places)
 
+    def _tables(self, part: RecordedPart, start: int, count: int) -> Iterator[pa.Table]:
+        return self._readers[part.file.is_staged].tables(part.file, start, count)
 
-def _rows_in(
-    reader: RowReader, parts: Iterable[RecordedPart], file_set: str, start: int, count: int
-) -> Iterator[pa.Table]:
-    """Some of a file set's rows in one partition."""
-    for part in parts:
-        for first, rows in part.located():
-            low, high = max(start, rows.start), min(start + count, rows.start + rows.rows)
-            if rows.file_set == file_set and low < high:
-                yield from reader.tables(part.file, first + low - rows.start, high - low)
+    def _rows_in(self, parts: Iterable[RecordedPart], file_set: str, start: int, count: int) -> Iterator[pa.Table]:
+        """Some of a file set's rows in one partition."""
+        for part in parts:
+            for first, rows in self._ranges[part, file_set]:
+                low, high = max(start, rows.start), min(start + count, rows.start + rows.rows)
+                if low < high:
+                    yield from self._tables(part, first + low - rows.start, high - low)
 
 
 def _verdicts(one: pa.Table, other: pa.Table, names: set[str]) -> Iterator[bool | None]:
