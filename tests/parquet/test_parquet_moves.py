@@ -8,6 +8,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
+from firecube.engine import commit
 from firecube.errors import FirecubeError
 from firecube.formats.parquet import files
 from firecube.ingestor.api import TablePart
@@ -321,3 +322,31 @@ def test_a_part_is_fetched_once_for_all_the_files_that_are_compared_with_it(data
     dataset.move().write(**{f"d{day}": days(day, day + 2) for day in range(10, 20)}).append(pipeline_batch_size=10)
     dataset.assert_holds((10, 20), (11, 21))
     assert len(fetched) < 10
+
+
+def stations(count, rows=3, name="s{:02}"):
+    """All begin with the same two rows."""
+    return {name.format(n): days(1, 3) + "".join(f"2024-02-01,{n}{row}.5\n" for row in range(rows)) for n in count}
+
+
+@pytest.mark.parametrize("name", ["s{:02}", "s{:02}_v2", "old_s{:02}"])
+def test_files_that_all_begin_alike_are_each_known_when_they_move_and_grow(dataset, name):
+    dataset.write(**stations(range(10, 40))).append()
+    dataset.remove(*stations(range(10, 40))).move().write(**stations(range(10, 40, 4), 4, name)).append()
+    assert len(read_dataset(dataset.target)) == 30 * 5 + 8
+
+
+@pytest.mark.parametrize("is_gone", [True, False])
+def test_the_work_for_a_new_file_does_not_grow_with_the_stored_ones(dataset, monkeypatch, is_gone):
+    dataset.write(**stations(range(10, 70)), **{f"e{n}": days(1, 1) for n in range(60)}).append()
+    calls = []
+    for owner, name in ((commit, "look_up"), (files.RowReader, "tables")):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *args, real=real, name=name: calls.append(name) or real(*args))
+    if is_gone:
+        shutil.rmtree(dataset.source)
+    dataset.source = dataset.source.with_name("next")
+    dataset.write(**stations([70]), empty=days(1, 1)).append()
+    assert len(read_dataset(dataset.target)) == 61 * 5
+    assert calls.count("look_up") < 10
+    assert calls.count("tables") < 200

@@ -77,6 +77,8 @@ class Matcher:
 
     def _may_move(self, stored: InputFile, to: InputFile) -> bool:
         """A folder's copy takes its place. Any other file that repeats one which still exists is only a copy."""
+        if not stored.has_rows:  # Nothing is at stake, so it is not worth a request.
+            return self._whereabouts.is_absent(stored.item)
         if to.base_name == stored.base_name and self._whereabouts.is_absent(stored.item):
             return True
         return self._whereabouts.of(stored.item) in (Where.GONE, Where.UNKNOWN)

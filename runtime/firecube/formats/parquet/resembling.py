@@ -40,7 +40,8 @@ class Resemblance:
     @functools.cached_property
     def _ends(self) -> EndIndex:
         def may_have_left(stored: InputFile) -> bool:
-            return stored not in self._claimed and self._where(stored) is not Where.HERE
+            """Takes no request, since the listing has the versions of the files in the source."""
+            return self._is_absent(stored) or (stored not in self._claimed and self._where(stored) is not Where.HERE)
 
         return EndIndex(self._contents, self._stored, may_have_left)
 
