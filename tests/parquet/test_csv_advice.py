@@ -407,6 +407,11 @@ def test_quotes_count_after_padding(read, header, places):
     assert read(text) == {"id": [1, 2, 4], "place": places, "rain": [1.5, 2.5, 7.5]}
 
 
+def test_padded_quotes_inside_a_cell_of_several_lines_are_its_text(read):
+    text = 'id,note\n1,"a\nb, """" ,c"\n2,"x, """" ,y\nz"\n'
+    assert read(text) == {"id": [1, 2], "note": ['a\nb, "" ,c', 'x, "" ,y\nz']}
+
+
 def test_a_quote_inside_a_padded_cell_stays(read):
     assert read('id, name\n1, "Big" Joe\n2,"a, ""b"", c"\n')["name"] == ['"Big" Joe', 'a, "b", c']
 

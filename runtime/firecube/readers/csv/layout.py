@@ -124,7 +124,7 @@ def with_quotes_first(data: bytes, delimiter: str) -> bytes:
     if delimiter == " " or b' "' not in data:
         return data
     ends = rf"{re.escape(delimiter)}\r\n"
-    quoted = rf'(?<![^{ends}])(?:"((?:[^"]++|"")*+")|( +)"((?:[^"\r\n]++|"")*+")(?= *(?![^{ends}])))'
+    quoted = rf'(?<![^{ends}])(?:"((?:[^"]++|"")*+"?)|( +)"((?:[^"\r\n]++|"")*+")(?= *(?![^{ends}])))'
     return re.sub(quoted.encode(), rb'"\1\2\3', data)
 
 
@@ -176,10 +176,14 @@ def _sample(text: Text, start: int, skipped: int) -> list[str]:
 
 def _rows(lines: Iterable[str], delimiter: str) -> Iterator[_Row]:
     """Those that are not blank."""
+
+    def respelt(line: str) -> str:
+        opened = '"' * (reader.line_num > start)  # The line goes on with a quoted cell.
+        return with_quotes_first(f"{opened}{line}".encode(), delimiter).decode()[len(opened) :]
+
     if delimiter == " ":
         lines = (single_spaced(line.encode()).decode() for line in lines)
-    lines = (with_quotes_first(line.encode(), delimiter).decode() if '"' in line else line for line in lines)
-    reader, start = csv.reader(lines, delimiter=delimiter), 0
+    reader, start = csv.reader((respelt(line) if '"' in line else line for line in lines), delimiter=delimiter), 0
     for cells in reader:
         if any(map(str.strip, cells)):
             yield _Row(start, reader.line_num, cells)
