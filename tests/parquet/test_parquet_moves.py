@@ -350,3 +350,15 @@ def test_the_work_for_a_new_file_does_not_grow_with_the_stored_ones(dataset, mon
     assert len(read_dataset(dataset.target)) == 61 * 5
     assert calls.count("look_up") < 10
     assert calls.count("tables") < 200
+
+
+@pytest.mark.parametrize("first", [1, 4], ids=["grown", "rotated"])
+def test_a_copy_shows_whether_a_file_that_was_stored_in_a_batch_has_grown(dataset, first):
+    def build_dataset(self, group, batch, ctx):
+        return pa.concat_tables(pyarrow.csv.read_csv(ctx.materialize(item)) for item in batch.items)
+
+    plugin = table_plugin({}, build_dataset=build_dataset)
+    dataset.write(a=days(1, 4), b=days(8, 9)).append(plugin=plugin, pipeline_batch_size=2)
+    for _ in range(2):
+        dataset.write(a=days(first, 6), copy=days(1, 4)).append(plugin=plugin, pipeline_batch_size=1)
+        dataset.assert_holds((1, 6), (8, 9))

@@ -22,7 +22,7 @@ _GAP = r"(?i)^(#?n/?a|nan|null|none|\W*)$"
 class RowComparison:
     def __init__(self, contents: Contents, store: Store) -> None:
         self._contents = contents
-        # Each comparison is of a stored part with a staged one, and the next is mostly of the same two.
+        # A comparison is mostly of a stored part with a staged one, and the next of the same two.
         self._readers = {is_staged: RowReader(store) for is_staged in (False, True)}
         self._shape_of = functools.cache(ObservedSchema.model_validate_json)
 

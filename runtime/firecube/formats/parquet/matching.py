@@ -92,12 +92,14 @@ class Matcher:
         overwritten = {stored: file for file, stored in own.items()}
         copied = {pair: each for each in self._stored for pair in each.marks.copies.items()}
 
-        @functools.cache
-        def has_made_way(stored: InputFile) -> bool:
+        has_grown = functools.cache(self._has_grown)
+
+        def has_made_way(stored: InputFile, twin: InputFile) -> bool:
             """A file that has only grown still has its rows, so another that holds them is a copy."""
             if (file := overwritten.get(stored)) is None or self._matches.same.get(file) is stored:
                 return False
-            return not self._has_grown(file, stored)
+            # Rows that share a table with other files' cannot be compared, but the twin has the same.
+            return not has_grown(file, stored if stored.is_alone else twin)
 
         def twins(file: InputFile, base_name: str | None) -> Iterator[InputFile]:
             marks = file.marks.rows, file.marks.content, *file.marks.older, mark_of_name(file.item)
@@ -107,14 +109,14 @@ class Matcher:
         for by_name in (True, False):  # Of several equal files, each goes with its namesake.
             for file in (each for each in files if each not in self._matches.same):
                 unclaimed = (e for e in twins(file, file.base_name if by_name else None) if e not in self._claimed)
-                free = (each for each in unclaimed if has_made_way(each) or self._may_move(each, file))
+                free = (each for each in unclaimed if has_made_way(each, file) or self._may_move(each, file))
                 if moved := next((each for each in free if _is_same(file, each, is_moved=True)), None):
                     self._claim(self._matches.same, file, moved)
         for file in files:
             if file.has_rows and file not in self._matches.same and file not in own:
                 proven = (each for each in twins(file, None) if _is_same(file, each, is_moved=True, by_content=True))
                 earlier = copied.get((file.item.identity, file.marks.source or file.mark))
-                if original := next(proven, None if earlier and has_made_way(earlier) else earlier):
+                if original := next(proven, None if earlier and has_made_way(earlier, file) else earlier):
                     self._matches.copies[file] = original
 
     def _match_read_otherwise(self, files: list[InputFile]) -> list[InputFile]:
