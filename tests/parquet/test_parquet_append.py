@@ -118,7 +118,7 @@ def test_only_text_needs_the_stored_files(source, target):
     (source / "a.csv").unlink()
     append(write_texts(source, c="id,new\n3.5,x\n"), target)
     before = snapshot(target)
-    with pytest.raises(FirecubeError, match=r"'v' must become text.*d\.csv.*lacks.*: \S+a\.csv\. "):
+    with pytest.raises(FirecubeError, match=r"'v' must become text.*d\.csv.*are gone.*: \S+a\.csv\. "):
         append(write_texts(source, d="id,v\n4,dry\n", e="id,v\n5,5\n"), target)
     assert snapshot(target) == before
     assert "d.csv" in str(append(source, target, on_error="skip")["skipped"])

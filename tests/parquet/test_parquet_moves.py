@@ -1,6 +1,7 @@
 """Which stored file, if any, a file at a new address is."""
 
 import os
+import re
 import shutil
 
 import pyarrow as pa
@@ -362,3 +363,49 @@ def test_a_copy_shows_whether_a_file_that_was_stored_in_a_batch_has_grown(datase
     for _ in range(2):
         dataset.write(a=days(first, 6), copy=days(1, 4)).append(plugin=plugin, pipeline_batch_size=1)
         dataset.assert_holds((1, 6), (8, 9))
+
+
+@pytest.mark.parametrize("how", [os.symlink, shutil.copy])
+def test_a_file_that_was_stored_first_may_go_on_to_repeat_each_new_one(dataset, how):
+    dataset.write(latest=days(1, 2)).append()
+    dataset.write(d1=days(1, 2))
+    for day in range(2, 7):
+        dataset.remove("latest").write(**{f"d{day}": days(day, day + 1)})
+        how(dataset.source / f"d{day}.csv", dataset.source / "latest.csv")
+        dataset.append()
+        dataset.assert_holds((1, day + 1))
+    dataset.remove("latest").append()
+    dataset.assert_holds((1, 7))
+
+
+def test_a_file_that_is_copied_to_an_archive_each_day_is_stored_once(dataset):
+    dataset.write(latest=days(1, 2)).append()
+    for day in range(2, 7):
+        dataset.write(**dict.fromkeys(("latest", f"d{day}"), days(day, day + 1))).append()
+        dataset.assert_holds((2, day + 1))
+
+
+def test_a_rotated_file_is_not_called_a_copy(dataset):
+    dataset.write(today=days(1, 3)).append()
+    [warning] = dataset.write(d1=days(1, 3), today=days(3, 5)).append()["warnings"]
+    assert re.search(r"earlier name, such as \S+d1\.csv, which holds what \S+today\.csv did\.$", warning)
+    dataset.assert_holds((1, 5))
+
+
+@pytest.mark.parametrize("leaving_out", [{"settle_seconds": 600}, {"only_files": "b.csv"}])
+def test_a_changed_file_that_is_left_out_cannot_give_its_text(dataset, leaving_out):
+    dataset.write(today="id\n1312\n").append()
+    os.utime(dataset.write(today="id\n1312\n7\n", b="id\n0034\n").source / "b.csv", (0, 0))
+    with pytest.raises(FirecubeError, match=r"have changed since.*: \S+today\.csv\..*older than settle_seconds"):
+        dataset.append(**leaving_out)
+    dataset.append()
+    assert sorted(read_dataset(dataset.target)["id"].to_pylist()) == ["0034", "1312", "7"]
+
+
+@pytest.mark.parametrize("option", [{"parquet_partition_by": "day(date)"}, {"parquet_geometry": ["v", "w"]}])
+def test_another_layout_is_refused_though_no_file_is_new(dataset, option):
+    dataset.write(a=days(1, 3)).append()
+    with pytest.raises(FirecubeError, match=rf"has {next(iter(option))}=\[\], and this run"):
+        dataset.append(**option)
+    dataset.append()
+    dataset.assert_holds((1, 3))

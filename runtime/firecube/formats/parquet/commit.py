@@ -13,18 +13,19 @@ from firecube.formats.parquet import paths
 from firecube.formats.parquet.contents import Contents, RecordedPart
 from firecube.formats.parquet.inspection import unknown_parts
 from firecube.formats.parquet.intake import Intake
-from firecube.formats.parquet.records import identities_under, named
+from firecube.formats.parquet.records import named
 from firecube.formats.parquet.rewriting import NewPart, Reread, Rewrite, Rows
 from firecube.formats.parquet.schema import decode_schema, encode_schema
 from firecube.formats.parquet.settings import TableSettings
 from firecube.formats.parquet.settling import GroupSchema
+from firecube.formats.parquet.whereabouts import Whereabouts
 
 
 class DatasetCommit:
     def __init__(self, target: Target, template: TableSettings, run: PlannedRun) -> None:
         self._target = target
         self._template = template
-        self._run = run._replace(discover=functools.cache(run.discover))
+        self._run = run
         self._contents = Contents(target)
         self._draft = Draft()
 
@@ -33,8 +34,8 @@ class DatasetCommit:
         self._check_stored()
         receipts = [receipt for receipt, _ in batches]
         items = [item for receipt in receipts for item in receipt.items]
-        readable = functools.cache(lambda: self._readable(items))
-        intake = Intake(contents, self._target, self._template, self._run, draft, readable)
+        whereabouts = Whereabouts(self._run, items, self._target.ledger)
+        intake = Intake(contents, self._target, self._template, self._run, draft, whereabouts)
         intake.take(receipts)
         self._place_parts(intake.redone)
         groups = {}
@@ -42,7 +43,7 @@ class DatasetCommit:
             settled = groups[group] = GroupSchema(
                 group, contents, intake.new, self._template, replaces=intake.has_replaced
             )
-            settled.check_sources(readable)
+            settled.check_sources(whereabouts.can_read_again)
             settled.log_changes()
             draft.warnings += settled.warnings
         self._add_work(groups, receipts[0].index)
@@ -55,23 +56,8 @@ class DatasetCommit:
         contents.record(draft)
         return draft
 
-    def _readable(self, own: list[Item]) -> set[str]:
-        """The identities of the files that may be read again. Under other options, one could give other values."""
-        alike = identities_under(self._run.scope, self._target.ledger)
-        return self._run.discover() & alike.union(item.identity for item in own)
-
     def _check_stored(self) -> None:
-        settings, contents = self._template._settings, self._contents
-        for part in contents.parts:
-            for option, stored, own in (
-                ("parquet_partition_by", part.extent.partition_by, settings.partition_names),
-                ("parquet_geometry", part.extent.geometry, settings.parquet_geometry or []),
-            ):
-                if stored != own and not part.is_lost:
-                    raise ResumeConflictError(
-                        f"The stored group {part.extent.group} has {option}={stored}, and this run {own}. "
-                        "Use the same, or a new target."
-                    )
+        contents = self._contents
         if unknown := unknown_parts(contents.listing, {part.key for part in contents.parts}):
             raise ResumeConflictError(
                 f"{self._target.store.root} has parts that its records do not know, so rows may be there twice: "

@@ -7,16 +7,20 @@ from firecube.formats.parquet.input_files import InputFile, Matches
 
 
 def repeats_in_run(
-    stored: Iterable[InputFile], files: Sequence[InputFile], unknown: Sequence[InputFile], matches: Matches
+    stored: Iterable[InputFile], files: Sequence[InputFile], unplaced: Sequence[InputFile], matches: Matches
 ) -> dict[InputFile, InputFile]:
-    """The unknown files that equal one which replaces stored rows, or that were copies before and equal a new one."""
+    """Those that equal a file which replaces stored rows, or that equal a new one and have repeated another before.
+
+    A file whose stored rows have gone to another name is such a one: yesterday, latest.csv held what d1.csv does now.
+    """
     former = {identity for each in stored for identity in each.marks.copies}
+    former.update(old.item.identity for file, old in matches.same.items() if file.item.identity != old.item.identity)
     replacing = {file.mark: file for file, _ in matches.changed if file.has_rows}
     passed = {*matches.same, *matches.copies}
     others = {f.mark: f for f in files if former and f.has_rows and f not in passed and f.item.identity not in former}
     found = (
         (file, replacing.get(file.mark) or (others.get(file.mark) if file.item.identity in former else None))
-        for file in unknown
+        for file in unplaced
     )
     return {file: original for file, original in found if original}
 

@@ -8,6 +8,7 @@ from firecube.engine.records import Draft, Item, Move
 from firecube.engine.staging import Staging
 from firecube.errors import ResumeConflictError
 from firecube.formats.parquet import attributes
+from firecube.formats.parquet.records import PartContents, is_of_part, parsed
 from firecube.formats.parquet.settings import TableSettings
 from firecube.plugin.writer import CONTROL_FOLDER
 from firecube.storage.store import Store
@@ -34,11 +35,27 @@ class ParquetFormat(Format):
                     f"The Parquet target {root} holds a finished run, and resume_existing and force_reingest cannot "
                     "tell which rows to keep. Use a new, empty target, or add new files with parquet_append=true."
                 )
+            self._check_layout(target)
         elif target.head.format or any(_foreign_objects(target.store)):
             raise ResumeConflictError(
                 f"The Parquet target {root} already holds data or a run that is not this Firecube's, so nothing "
                 "says which files it has rows of. Use a new, empty target."
             )
+
+    def _check_layout(self, target: Target) -> None:
+        settings = self._template._settings
+        origins = (each.origin for each in target.ledger.origins())
+        parts = {origin.output: parsed(PartContents, origin) for origin in origins if is_of_part(origin)}
+        for option, own, stored in (
+            ("parquet_partition_by", settings.partition_names, {key: e.partition_by for key, e in parts.items()}),
+            ("parquet_geometry", settings.parquet_geometry or [], {key: e.geometry for key, e in parts.items()}),
+        ):
+            others = {key for key in parts if stored[key] != own}
+            for key in sorted(self.surviving(target, others))[:1] if others else ():
+                raise ResumeConflictError(
+                    f"The stored group {parts[key].group} has {option}={stored[key]}, and this run {own}. "
+                    "Use the same, or a new target."
+                )
 
     def check_republished(self, target: Target, items: Sequence[Item]) -> None:
         """Whether they have changed shows only once they are read."""

@@ -1,9 +1,8 @@
 """Which rows of a run go into the dataset, and which stored rows make way for them."""
 
-import functools
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from firecube.engine.format import PlannedRun, Target
 from firecube.engine.records import Draft, Item, Receipt
@@ -13,10 +12,9 @@ from firecube.formats.parquet.contents import Contents, RecordedPart
 from firecube.formats.parquet.copies import copies_by_original
 from firecube.formats.parquet.input_files import InputFile, Matches, files_of
 from firecube.formats.parquet.matching import Matcher
-from firecube.formats.parquet.records import identities_under
 from firecube.formats.parquet.rewriting import read_again
 from firecube.formats.parquet.settings import TableSettings
-from firecube.formats.parquet.whereabouts import Where, Whereabouts
+from firecube.formats.parquet.whereabouts import BRING_BACK, NOT_AT_HAND, Where, Whereabouts
 
 _IF_NEW = "If it is new, run once with only_files set to it and parquet_allow_repeats=true."
 """Without only_files, the files that moved with it would be stored again."""
@@ -37,14 +35,14 @@ class Intake:
         template: TableSettings,
         run: PlannedRun,
         draft: Draft,
-        readable: Callable[[], set[str]],
+        whereabouts: Whereabouts,
     ) -> None:
         self._contents = contents
         self._target = target
         self._template = template
         self._run = run
         self._draft = draft
-        self._readable = readable
+        self._whereabouts = whereabouts
         self._parts = contents.parts_by_file_set()
         self.new: set[str] = set()
         """The file sets that this commit adds."""
@@ -63,15 +61,13 @@ class Intake:
         self.new.update(added)
         with_tables = {file.item: file for file in files_of(contents, added)}
         files = [with_tables.get(item) or InputFile(item) for receipt in receipts for item in receipt.items]
-        whereabouts = Whereabouts(self._run, (file.item for file in files))
-        read_alike = functools.cache(lambda: identities_under(self._run.scope, self._target.ledger))
-        matcher = Matcher(contents, self._target.store, stored, whereabouts, read_alike)
+        matcher = Matcher(contents, self._target.store, stored, self._whereabouts)
         engine = self._template.engine_config
         matches = matcher.match(files, forced=engine.force_reingest, elsewhere=not settings.parquet_allow_repeats)
         if engine.on_change != "replace" and not engine.force_reingest:
             matcher.spare_equal_rows()
         remembered = copies_by_original(stored, files, matches)
-        self._check(matches, whereabouts)
+        self._check(matches)
         restored = [(file, old) for file, old in matches.same.items() if self._lost_parts(old)]
         for file, _ in restored:
             del matches.same[file]
@@ -97,7 +93,8 @@ class Intake:
     def _has_rows_left(self, stored: InputFile) -> bool:
         return stored.has_rows and self._lost_parts(stored) < len(self._parts[stored.file_set or ""])
 
-    def _check(self, matches: Matches, whereabouts: Whereabouts) -> None:
+    def _check(self, matches: Matches) -> None:
+        whereabouts = self._whereabouts
         for file, old in matches.split.items():
             # Nobody is blamed, since on_error=skip would store the middle pieces, which nothing gives away.
             raise ResumeConflictError(
@@ -145,14 +142,16 @@ class Intake:
         self.has_replaced = bool(matches.changed)
         counts = {"files_recognised": len(matches.same) + len(matches.copies), "files_replaced": len(replaced)}
         draft.metrics |= {name: count for name, count in counts.items() if count}
-        renamed = [
-            (file, old) for file, old in matches.same.items() if file.base_name != old.base_name and old.has_rows
-        ]
-        if passed := [*matches.copies.items(), *renamed]:
-            file, old = passed[0]
+        renamed = [pair for pair in matches.same.items() if pair[0].base_name != pair[1].base_name and pair[1].has_rows]
+        for file, old in list(matches.copies.items())[:1]:
             draft.warnings.append(
-                f"Passed over {counted(len(passed), 'file')} whose rows are stored from another, such as "
+                f"Passed over {counted(len(matches.copies), 'file')} whose rows are stored from another, such as "
                 f"{file.item.name}, which repeats {old.item.name}. parquet_allow_repeats=true stores such files."
+            )
+        for file, old in renamed[:1]:
+            draft.warnings.append(
+                f"Passed over {counted(len(renamed), 'file')} whose rows were stored under an earlier name, such as "
+                f"{file.item.name}, which holds what {old.item.name} did."
             )
         if moved := [(file, old) for file, old in matches.changed if file.item.identity != old.item.identity]:
             file, old = moved[0]
@@ -179,11 +178,10 @@ class Intake:
                 continue
             dropped.append(name)
             names = [file.item.name for file in places.values()]
-            if gone := [item.name for item in items if item.identity not in self._readable()]:
+            if gone := [item.name for item in items if not self._whereabouts.can_read_again(item)]:
                 message = (
                     f"The stored rows of {names[0]} cannot be told from those of its batch, so replacing them needs "
-                    f"files that the source lacks, or that were stored under other options: {listed(gone)}. "
-                    "Put them back and read them in this run, or use a new target."
+                    f"{NOT_AT_HAND}: {listed(gone)}. {BRING_BACK} Or use a new target."
                 )
                 raise ResumeConflictError(message, files=gone, blamed=dict.fromkeys(names, message))
             self.regrouped |= {item.identity: [part.key for part in self._parts[name]] for item in items}

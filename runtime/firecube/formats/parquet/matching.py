@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from firecube.formats.parquet.comparing import RowComparison
 from firecube.formats.parquet.contents import Contents
@@ -16,16 +16,7 @@ from firecube.storage.store import Store
 
 
 class Matcher:
-    def __init__(
-        self,
-        contents: Contents,
-        store: Store,
-        stored: Sequence[InputFile],
-        whereabouts: Whereabouts,
-        read_alike: Callable[[], set[str]],
-    ) -> None:
-        """`read_alike` gives the identities that were stored under this run's options."""
-        self._read_alike = read_alike
+    def __init__(self, contents: Contents, store: Store, stored: Sequence[InputFile], whereabouts: Whereabouts) -> None:
         self._contents = contents
         self._rows = RowComparison(contents, store)
         self._stored = stored
@@ -49,8 +40,8 @@ class Matcher:
             unknown = [file for file in files if not (file in own or file in matches.same or file in matches.copies)]
             unknown = self._match_read_otherwise(unknown)
             Resemblance(self._contents, self._rows, self._whereabouts, self._stored, matches).match(unknown)
-            taken = {*matches.unclear, *(file for file, _ in matches.changed)}
-            matches.copies |= repeats_in_run(self._stored, files, [f for f in unknown if f not in taken], matches)
+            placed = {*matches.same, *matches.copies, *matches.unclear, *(file for file, _ in matches.changed)}
+            matches.copies |= repeats_in_run(self._stored, files, [f for f in files if f not in placed], matches)
         for file, stored in matches.changed:
             if stored.marks.copies and not self._has_grown(file, stored):
                 stored.marks.copies = {}  # Their rows leave the dataset with it.
@@ -130,7 +121,7 @@ class Matcher:
             for file in (each for each in files if each not in found):
                 twins = by_source.get((file.marks.source, file.base_name if by_name else None), ())
                 # Under the same options, it is the name that makes the rows differ.
-                others = (e for e in twins if e.item.identity not in self._read_alike())
+                others = (e for e in twins if e.item.identity not in self._whereabouts.read_alike)
                 others = (e for e in others if not self._folders.are_side_by_side(file, e))
                 if moved := next((e for e in others if e not in self._claimed and self._may_move(e, file)), None):
                     self._claim(found, file, moved)

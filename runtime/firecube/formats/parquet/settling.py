@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from firecube.engine.records import Item
 from firecube.engine.wording import listed
 from firecube.errors import ResumeConflictError, SchemaDriftError
 from firecube.formats.parquet.contents import Contents, RecordedPart
@@ -16,6 +17,7 @@ from firecube.formats.parquet.records import FileSet, named
 from firecube.formats.parquet.schema import ObservedSchema, decode_schema, join
 from firecube.formats.parquet.settings import TableSettings
 from firecube.formats.parquet.types import is_text
+from firecube.formats.parquet.whereabouts import BRING_BACK, NOT_AT_HAND
 
 _log = logging.getLogger(__name__)
 
@@ -98,37 +100,36 @@ class GroupSchema:
             self._conversions[pair] = _conversion(decode_schema(pair[0]), self.schema, self._shape_of(pair[1]))
         return self._conversions[pair]
 
-    def check_sources(self, readable: Callable[[], set[str]]) -> None:
+    def check_sources(self, is_readable: Callable[[Item], bool]) -> None:
         """Text may stay text for want of its files, since nothing is lost. Values cannot become text without them."""
-        columns, files = self._wanting(readable)
+        columns, files = self._wanting(is_readable)
         if texts := [name for name in columns if not is_text(self.schema.field(name).type)]:
             fields = (each.with_type(pa.string()) if each.name in texts else each for each in self.schema)
             self.schema, self._conversions = pa.schema(fields, self.schema.metadata), {}
             if self._replaces:
                 self.warnings.append(
-                    f"The column {texts[0]!r} stays text, though no file needs that any more, since the source lacks "
-                    f"{listed(files)}, or other options were used for them."
+                    f"The column {texts[0]!r} stays text, though no file needs that any more. To read it anew takes "
+                    f"{NOT_AT_HAND}: {listed(files)}."
                 )
-            columns, files = self._wanting(readable)
+            columns, files = self._wanting(is_readable)
         if columns:
             causes = self.causes(columns)
             message = (
                 f"The column {columns[0]!r} must become text, as it was typed, because of "
-                f"{listed(causes) or 'this run'}. That needs stored files which the source lacks, or which were stored "
-                f"under other options: {listed(files)}. Put them back and read them in this run, but only if its "
-                "options suit them. Or correct the new file, or leave it out with on_error=skip. If the files need "
+                f"{listed(causes) or 'this run'}. That needs {NOT_AT_HAND}: {listed(files)}. {BRING_BACK} "
+                "Or correct the new file, or leave it out with on_error=skip. If the files need "
                 "different options, use a new target, with a run for each kind that makes the column text from the "
                 "start, as column_types does for the csv plugin."
             )
             raise ResumeConflictError(message, files=files, blamed=dict.fromkeys(causes, message))
 
-    def _wanting(self, readable: Callable[[], set[str]]) -> tuple[list[str], list[str]]:
+    def _wanting(self, is_readable: Callable[[Item], bool]) -> tuple[list[str], list[str]]:
         """The columns that need files which cannot be read again, and those files."""
         columns, files = set[str](), set[str]()
         for part in (each for each in self.parts if not each.file.is_staged):
             for name in {each.file_set for each in part.extent.ranges if each.file_set and each.rows}:
                 if needed := self.conversion(part, name).reread:
-                    gone = [item.name for item in self._file_sets[name].items if item.identity not in readable()]
+                    gone = [item.name for item in self._file_sets[name].items if not is_readable(item)]
                     columns.update(needed if gone else ())
                     files.update(gone)
         return sorted(columns), sorted(files)

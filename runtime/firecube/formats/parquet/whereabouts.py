@@ -1,10 +1,19 @@
 """What has become of a stored file. That a run does not read it does not show that it is gone."""
 
+import functools
 from collections.abc import Iterable
 from enum import Enum, auto
 
 from firecube.engine.format import PlannedRun
+from firecube.engine.ledger import Ledger
 from firecube.engine.records import Item
+from firecube.formats.parquet.records import identities_under
+
+NOT_AT_HAND = "stored files which are gone from the source, have changed since, or were stored under other options"
+BRING_BACK = (
+    "Put them back and read them in this run, but only if its options suit them. A changed one needs "
+    "on_change=replace, and must be older than settle_seconds."
+)
 
 
 class Where(Enum):
@@ -23,11 +32,23 @@ class Where(Enum):
 class Whereabouts:
     """Asking may cost a request, so it is for the files that another resembles."""
 
-    def __init__(self, run: PlannedRun, read: Iterable[Item]) -> None:
-        self.in_source = run.discover
+    def __init__(self, run: PlannedRun, read: Iterable[Item], ledger: Ledger) -> None:
+        self.in_source = functools.cache(run.discover)
+        self._scope = run.scope
+        self._ledger = ledger
         self._look_up = run.look_up
         self._read = {item.identity for item in read}
         self._found: dict[Item, Where] = {}
+
+    @functools.cached_property
+    def read_alike(self) -> set[str]:
+        """The identities that were stored under this run's options."""
+        return identities_under(self._scope, self._ledger)
+
+    def can_read_again(self, item: Item) -> bool:
+        """Under other options, or after a change, it could give other values."""
+        is_alike = item.identity in self._read or item.identity in self.read_alike
+        return is_alike and not self.is_absent(item) and self.of(item) is Where.HERE
 
     def is_absent(self, item: Item) -> bool:
         return item.identity not in self.in_source()
