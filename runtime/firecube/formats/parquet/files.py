@@ -1,6 +1,7 @@
 """Tables to Parquet bytes and back."""
 
 import functools
+import io
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -42,7 +43,7 @@ class FileEncoder:
     def encode(self, tables: Iterable[pa.Table]) -> bytes:
         """One file of at least one table. All have the same columns, and the first gives the metadata."""
         groups = _row_groups(tables, self.row_group_size or _GROUP_ROWS)
-        first, sink = next(groups), pa.BufferOutputStream()
+        first, sink = next(groups), io.BytesIO()  # Arrow's own sink takes fresh memory each time that it grows.
         schema = with_geo_metadata(first.schema)
         try:
             with pq.ParquetWriter(sink, schema, compression=self.compression, **_column_encodings(first)) as writer:
@@ -50,8 +51,7 @@ class FileEncoder:
                     writer.write_table(table, max(len(table), 1))
         except pa.ArrowNotImplementedError as error:
             raise ConfigurationError(f"Parquet cannot store the plugin's table: {error}") from None
-        # Unlike to_pybytes, this copies without Python's lock.
-        return pa.BufferReader(sink.getvalue()).read()  # type: ignore[no-any-return]
+        return sink.getvalue()
 
 
 def _row_groups(tables: Iterable[pa.Table], most_rows: int) -> Iterator[pa.Table]:
