@@ -209,13 +209,16 @@ def test_from_bucket_to_bucket(source, bucket, tmp_path):
     assert read_dataset(bucket.download("out", tmp_path / "merged"))["v"].to_pylist() == [1.5, 2.5, 4.5, 3]
 
 
-def test_a_plain_run_imports_nothing_heavy(tmp_path):
-    source = write_texts(tmp_path / "in", a='t,v,s\n2024-01-01 10:00,0.30000000000000004,"x"\n2024-01-02,NA,\n')
+@pytest.mark.parametrize("options", [{}, {"parquet_geometry": ["v", "y"], "parquet_partition_by": "day(t)"}])
+def test_a_run_imports_nothing_heavy(tmp_path, options):
+    text = 't,v,y,s\n2024-01-01 10:00,0.30000000000000004,1,"x"\n2024-01-02,NA,2,\n'
     script = (
         "import sys; from firecube.readers.csv import CsvIngestor; from firecube.ingestor.api import IngestContext;"
-        "CsvIngestor().run(IngestContext(*sys.argv[1:])); print({'pandas', 'duckdb', 'xarray'} & set(sys.modules))"
+        f"CsvIngestor().run(IngestContext(*sys.argv[1:], options={options}));"
+        "print({'pandas', 'duckdb', 'xarray'} & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", script, source, tmp_path / "out"], text=True) == "set()\n"
+    command = [sys.executable, "-c", script, write_texts(tmp_path / "in", a=text), tmp_path / "out"]
+    assert subprocess.check_output(command, text=True) == "set()\n"
 
 
 def test_two_kinds_of_files_get_a_text_column_in_a_new_target(tmp_path):

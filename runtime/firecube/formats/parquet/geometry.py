@@ -36,14 +36,16 @@ def _degrees(table: pa.Table, name: str, limits: tuple[int, int], origin: str) -
             f"parquet_geometry names the column {name!r}, but {origin} has only {', '.join(table.column_names)}."
         )
     column = table[name]
+    values = np.full(len(column), np.nan)
     if column.null_count == len(column):
-        return np.full(len(column), np.nan)
+        return values
     if not any(fits(column.type) for fits in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)):
         raise IngestorError(
             f"parquet_geometry needs numbers, but {name!r} is {column.type} in {origin}. For the csv plugin, declare "
             "it as float in column_types."
         )
-    values: np.ndarray = column.cast(pa.float64(), safe=False).to_numpy()
+    numbers = column.cast(pa.float64(), safe=False).combine_chunks()  # Its to_numpy would import pandas.
+    values[np.from_dlpack(numbers.is_valid().cast(pa.uint8())).view(bool)] = np.from_dlpack(numbers.drop_null())
     for value in values[(values < limits[0]) | (values > limits[1])][:1]:
         raise IngestorError(
             f"The column {name!r} has {value} in {origin}, which is not between {limits[0]} and {limits[1]} degrees. "

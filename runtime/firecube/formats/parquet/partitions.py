@@ -1,5 +1,6 @@
 """Splitting a table into Hive folders, such as `satellite=SNPP/` or `time_day=2024-01-31/`."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -23,23 +24,25 @@ _MISREAD = re.compile(
 )
 
 
-def split(table: pa.Table, partitions: Sequence[Partition], origin: str) -> Iterator[tuple[str, pa.Array]]:
-    """Each folder, with the numbers of its rows."""
+def split(table: pa.Table, partitions: Sequence[Partition], origin: str) -> Iterator[tuple[str, pa.Array | None]]:
+    """Each folder, with the numbers of its rows unless it has all. `Table.group_by` would import pandas."""
     if not len(table):
         return
-    keys = {str(index): _keys(table, partition, origin) for index, partition in enumerate(partitions)}
+    keys = [_keys(table, partition, origin) for partition in partitions]
     if sum(not partition.period for partition in partitions) == table.num_columns:
         raise OptionError("parquet_partition_by names every column, which leaves none for the parts. Name fewer.")
-    numbered = pa.table(keys | {"row": np.arange(len(table))})
-    groups = numbered.group_by(list(keys), use_threads=False).aggregate([("row", "list")])
-    if len(groups) > MAX_PARTITIONS:
+    codes = pa.table({str(place): key.indices for place, key in enumerate(keys)})
+    rows = pc.sort_indices(codes, [(name, "ascending") for name in codes.column_names])
+    steps = np.diff([np.from_dlpack(key.indices.take(rows)) for key in keys], prepend=-1)
+    if len(starts := np.flatnonzero(steps.any(axis=0))) > MAX_PARTITIONS:
         raise OptionError(
-            f"parquet_partition_by splits {origin} into {len(groups):,} folders, and the limit is "
+            f"parquet_partition_by splits {origin} into {len(starts):,} folders, and the limit is "
             f"{MAX_PARTITIONS:,}. Choose a column with fewer values."
         )
-    for values, rows in zip(groups.select(list(keys)).to_pylist(), groups["row_list"], strict=True):
-        folders = (_folder(each, value, origin) for each, value in zip(partitions, values.values(), strict=True))
-        yield "".join(folders), rows.values
+    for start, end in itertools.pairwise([*starts, len(table)]):
+        values = (key[rows[start].as_py()].as_py() for key in keys)
+        folders = (_folder(each, value, origin) for each, value in zip(partitions, values, strict=True))
+        yield "".join(folders), rows[start:end] if len(starts) > 1 else None
 
 
 def conventions(
@@ -70,8 +73,17 @@ def conventions(
     return shows, doubts
 
 
-def _keys(table: pa.Table, partition: Partition, origin: str) -> pa.ChunkedArray:
-    """As text."""
+def _keys(table: pa.Table, partition: Partition, origin: str) -> pa.DictionaryArray:
+    """As text, to which each distinct value is turned only once."""
+    distinct = _values(table, partition, origin).dictionary_encode("encode").combine_chunks()
+    texts = distinct.dictionary.cast(pa.string())
+    if partition.period in _CUTS:
+        texts = pc.utf8_slice_codeunits(texts, 0, _CUTS[partition.period])
+    return texts.dictionary_encode("encode").take(distinct.indices)
+
+
+def _values(table: pa.Table, partition: Partition, origin: str) -> pa.ChunkedArray:
+    """For a period, the days."""
     name = partition.column
     if name not in table.column_names:
         raise IngestorError(
@@ -82,7 +94,8 @@ def _keys(table: pa.Table, partition: Partition, origin: str) -> pa.ChunkedArray
         return pa.chunked_array([pa.nulls(len(values), pa.string())])
     if not partition.period:
         if any(fits(kind) for fits in _KINDS.values()):
-            return values.cast(pa.string())
+            # Encoded as it is, a string view would have "" for null.
+            return values.cast(pa.string()) if is_text(kind) else values
         other = f" Use day({name}), month({name}) or year({name})." * pa.types.is_timestamp(kind)
         raise IngestorError(
             f"parquet_partition_by needs text, integers, dates or booleans, but {name!r} is {kind} in {origin}.{other}"
@@ -99,8 +112,7 @@ def _keys(table: pa.Table, partition: Partition, origin: str) -> pa.ChunkedArray
         )
     if pa.types.is_timestamp(kind):  # Without its zone, a time is in UTC.
         values = values.cast(pa.timestamp(kind.unit))
-    days = values.cast(pa.date32(), safe=False).cast(pa.string())
-    return pc.utf8_slice_codeunits(days, 0, _CUTS[partition.period]) if partition.period in _CUTS else days
+    return values.cast(pa.date32(), safe=False)
 
 
 def _folder(partition: Partition, value: Any, origin: str) -> str:
