@@ -123,6 +123,10 @@ def memory():
         size = sum(path.stat().st_size for path in source.iterdir()) / count / 1e6
         cost = measure(ingest(OURS, "csv", source, fresh("table"), **options))
         rows.append((f"{count} of {size:,.0f} MB", ", ".join(options), f"{cost.cpu:.1f}", f"{cost.largest:.0f}"))
+    geospatial |= {"parquet_geometry": ["longitude", "latitude"], "join_date_time": {"time": ["acq_date", "acq_time"]}}
+    command = ingest(OURS, "csv", one_file(firms, ROWS * 2 // 3, "none"), fresh("table"), **geospatial)
+    cost = measure(["env", "OMP_NUM_THREADS=64", *command])  # Arrow then counts so many cores.
+    rows.append(("FIRMS, as on 64 cores", ", ".join(geospatial), f"{cost.cpu:.1f}", f"{cost.largest:.0f}"))
     (path := fresh("long.csv")).write_bytes(text := next(inputs.csv_files(WORK, 1, ROWS).iterdir()).read_bytes())
     with path.open("ab") as file:
         file.writelines([text.partition(b"\n")[2]] * 9)

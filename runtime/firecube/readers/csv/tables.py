@@ -1,4 +1,4 @@
-"""One file as a stream of tables. Its blocks are read on all cores, and only a few are held at a time."""
+"""One file as a stream of tables. Its blocks are read side by side, and only a few are held at a time."""
 
 import functools
 import itertools
@@ -24,7 +24,8 @@ from firecube.readers.csv.text import Text
 from firecube.readers.csv.totals import Totals
 from firecube.readers.csv.ways import AS_TEXT, UnclearError
 
-_MAX_THREADS = 6
+_MAX_BLOCKS = 4
+"""At a time. Each takes up to 80 MB while it is read."""
 _DECIMAL_COMMA = "decimal commas"
 
 
@@ -165,11 +166,11 @@ def _in_parallel(read: Callable[[Block], _ParsedBlock], blocks: Iterator[Block])
     if first.is_last:
         yield read(first)
         return
-    threads = min(pa.cpu_count(), _MAX_THREADS)
+    threads = min(pa.cpu_count(), _MAX_BLOCKS)
     pool = ThreadPoolExecutor(threads)
     try:
         running = deque([pool.submit(read, first)])
-        running += (pool.submit(read, block) for block in itertools.islice(blocks, threads))
+        running += (pool.submit(read, block) for block in itertools.islice(blocks, min(threads, _MAX_BLOCKS - 1)))
         while running:
             yield running.popleft().result()
             running += (pool.submit(read, block) for block in itertools.islice(blocks, 1))
