@@ -109,7 +109,7 @@ def test_replacing_needs_no_other_file(by_file):
 def test_replacing_a_file_of_one_table_needs_the_others_by_name(tmp_path):
     dataset = Dataset(tmp_path, ONE_TABLE)
     (dataset.source / "a.csv").unlink()
-    with pytest.raises(FirecubeError, match=r"b\.csv cannot be told from.*are gone.*: \S+a\.csv\. Put them back"):
+    with pytest.raises(FirecubeError, match=r"b\.csv cannot be told from.*are gone.*: \S+a\.csv\. Put back"):
         dataset.write(b="v\n30\n").append(on_change="replace")
     dataset.write(a="v\n1\n2\n").append(on_change="replace")
     dataset.assert_holds(1, 2, 4, 30)

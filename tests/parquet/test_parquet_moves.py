@@ -409,3 +409,31 @@ def test_another_layout_is_refused_though_no_file_is_new(dataset, option):
         dataset.append(**option)
     dataset.append()
     dataset.assert_holds((1, 3))
+
+
+SCHEDULES = {
+    "a link to a file that rotates": ("today=1", "latest=1", "d1=1 today=2 latest=2", "d2=2 today=3 latest=3", "123"),
+    "an archive in a folder": ("latest=1", "old/d1=1 old/d2=2 latest=2", "old/d3=3 latest=3", "123"),
+    "a link to a file that repeats a new one": ("today=1", "latest=1", "d1=1 d2=2 today=2 latest=2", "12"),
+    "a station that equals a new file": ("x/today=1", "x/d1=1 x/today=2 y/d2=2", "x/d2=2 x/today=3", "1223"),
+    "a station that equals a changed file": ("x/today=1 y/today=2", "x/d1=1 x/today=3 y/today=3", "133"),
+    "a copy that outlasts its original": ("d1=1", "latest=1", "d1=", "latest=2 d2=2", "d2=", "latest=3", "123"),
+    "a copy that grows once it is alone": ("d1=1", "latest=1", "d1=", "latest=12", "12"),
+    "a copy whose original comes back anew": ("today=1", "d1=1", "today=", "today=2", "12"),
+}
+"""The days that files get before each run, or none if they go; and then the days that the dataset has."""
+
+
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_each_day_is_stored_as_often_as_it_was_measured(dataset, name):
+    *runs, expected = SCHEDULES[name]
+    for moment, changes in enumerate(runs):
+        for file, digits in (each.split("=") for each in changes.split()):
+            (path := dataset.source / f"{file}.csv").parent.mkdir(parents=True, exist_ok=True)
+            if digits:
+                path.write_text(days(int(digits[0]), int(digits[-1]) + 1))
+                os.utime(path, (moment, moment))
+            else:
+                path.unlink()
+        dataset.append()
+    dataset.assert_holds(*((int(day), int(day) + 1) for day in expected))

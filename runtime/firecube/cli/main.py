@@ -120,7 +120,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         # Workers fill the cores, so each needs no pool of its own for linear algebra.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        # In huge pages, Arrow's short-lived buffers take more memory, and on virtual machines more time.
+        # Arrow then turns huge pages off for the process. They cost memory, and on virtual machines time too.
         os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
         # pydantic would read the metadata of every installed package, to look for plugins of its own.
         os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")

@@ -9,20 +9,23 @@ from firecube.formats.parquet.input_files import InputFile, Matches
 def repeats_in_run(
     stored: Iterable[InputFile], files: Sequence[InputFile], unplaced: Sequence[InputFile], matches: Matches
 ) -> dict[InputFile, InputFile]:
-    """Those that equal a file which replaces stored rows, or that equal a new one and have repeated another before.
-
-    A file whose stored rows have gone to another name is such a one: yesterday, latest.csv held what d1.csv does now.
-    """
+    """Those that only repeat another of the run's files. Two stations' may be equal too, so it takes a sign of that."""
     former = {identity for each in stored for identity in each.marks.copies}
-    former.update(old.item.identity for file, old in matches.same.items() if file.item.identity != old.item.identity)
+    # Yesterday latest.csv held what d1.csv does now, so today it may hold what a neighbour of d1.csv does.
+    heirs = {old.item.identity: new for new, old in matches.same.items() if new.item.identity != old.item.identity}
     replacing = {file.mark: file for file, _ in matches.changed if file.has_rows}
     passed = {*matches.same, *matches.copies}
-    others = {f.mark: f for f in files if former and f.has_rows and f not in passed and f.item.identity not in former}
-    found = (
-        (file, replacing.get(file.mark) or (others.get(file.mark) if file.item.identity in former else None))
-        for file in unplaced
-    )
-    return {file: original for file, original in found if original}
+    others = [f for f in files if f.has_rows and f not in passed and f.item.identity not in former]
+    by_mark = {file.mark: file for file in others}
+    by_folder = {(file.mark, file.folder): file for file in others if file.item.identity not in heirs}
+
+    def original_of(file: InputFile) -> InputFile | None:
+        if heir := heirs.get(file.item.identity):
+            return by_folder.get((file.mark, heir.folder))
+        return replacing.get(file.mark) or (by_mark.get(file.mark) if file.item.identity in former else None)
+
+    found = {file: original for file in unplaced if (original := original_of(file))}
+    return {file: found.get(original, original) for file, original in found.items()}
 
 
 def copies_by_original(

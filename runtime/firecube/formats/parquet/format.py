@@ -51,7 +51,7 @@ class ParquetFormat(Format):
             ("parquet_geometry", settings.parquet_geometry or [], {key: e.geometry for key, e in parts.items()}),
         ):
             others = {key for key in parts if stored[key] != own}
-            for key in sorted(self.surviving(target, others))[:1] if others else ():
+            if others and (key := min(self.surviving(target, others), default=None)):
                 raise ResumeConflictError(
                     f"The stored group {parts[key].group} has {option}={stored[key]}, and this run {own}. "
                     "Use the same, or a new target."

@@ -47,7 +47,7 @@ class Intake:
         self.new: set[str] = set()
         """The file sets that this commit adds."""
         self.copies: set[str] = set()
-        """Identities that the ledger must not learn. Such a file takes over if the one that it repeats goes."""
+        """Identities that the ledger must not learn. Such a file takes over if the one that it repeats is replaced."""
         self.redone: set[RecordedPart] = set()
         """Parts from files that were read again without the rest of their batch."""
         self.regrouped: dict[str, list[str]] = {}

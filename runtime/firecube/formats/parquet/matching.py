@@ -72,6 +72,8 @@ class Matcher:
             return self._whereabouts.is_absent(stored.item)
         if to.base_name == stored.base_name and self._whereabouts.is_absent(stored.item):
             return True
+        if to.item.identity in stored.marks.copies:  # Tomorrow's latest.csv would otherwise replace these rows.
+            return False
         return self._whereabouts.of(stored.item) in (Where.GONE, Where.UNKNOWN)
 
     def _match_moved(self, files: list[InputFile], own: dict[InputFile, InputFile]) -> None:

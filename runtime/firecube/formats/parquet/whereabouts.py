@@ -11,8 +11,8 @@ from firecube.formats.parquet.records import identities_under
 
 NOT_AT_HAND = "stored files which are gone from the source, have changed since, or were stored under other options"
 BRING_BACK = (
-    "Put them back and read them in this run, but only if its options suit them. A changed one needs "
-    "on_change=replace, and must be older than settle_seconds."
+    "Put back those that are gone, and read them all in this run, but only if its options suit them. One with other "
+    "rows needs on_change=replace, and each must be older than settle_seconds."
 )
 
 
@@ -30,7 +30,7 @@ class Where(Enum):
 
 
 class Whereabouts:
-    """Asking may cost a request, so it is for the files that another resembles."""
+    """Asking may cost a request, so it is only for the files that another resembles or that must be read again."""
 
     def __init__(self, run: PlannedRun, read: Iterable[Item], ledger: Ledger) -> None:
         self.in_source = functools.cache(run.discover)
