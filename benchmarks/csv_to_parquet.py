@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.dataset
-from harness import OURS, WORK, cached, fresh, ingest, measure, median, table
+from harness import OURS, WORK, cached, fresh, ingest, measure, median, table, undisturbed
 
 ROWS = 9_000_000
 """About 490 MB of text."""
@@ -100,10 +100,15 @@ def race(title, source, repeats):
     contenders = {name: functools.partial(peer, script, source) for name, script in PEERS.items()}
     contenders["ours"] = functools.partial(ingest, OURS, "csv", source)
     costs, sizes = {name: [] for name in contenders}, {}
+    target = fresh("table")
+
+    def run(command):
+        cached(source)
+        return measure(command(fresh("table")), together=False)
+
     for repeat in range(repeats):
         for name, command in contenders.items():
-            cached(source)
-            costs[name].append(measure(command(target := fresh("table")), together=False))
+            costs[name].append(undisturbed(functools.partial(run, command)))
             if not repeat:
                 check(source, target)
                 sizes[name] = sum(path.stat().st_size for path in target.glob("*.parquet")) / 1e6

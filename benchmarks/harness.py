@@ -113,6 +113,19 @@ def measure(command, *, must_fail=False, together=True):
     return Cost(wall, usage.ru_utime + usage.ru_stime, *peaks, (WORK / "stdout").read_text())
 
 
+def undisturbed(take, tries=20):
+    """Calls `take` again if the host of this virtual machine gave its cores to others meanwhile."""
+
+    def stolen():
+        return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+    for _ in range(tries):
+        before, cost = stolen(), take()
+        if stolen() - before <= 0.02 * os.cpu_count() * cost.wall:
+            return cost
+    raise RuntimeError(f"The host disturbed {tries} runs in a row. Try again when it is quiet.")
+
+
 def _memory(pid, together):
     """The proportional size and the peak resident size of a process and of each descendant."""
     with suppress(OSError, TypeError):

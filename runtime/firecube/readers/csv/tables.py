@@ -24,8 +24,8 @@ from firecube.readers.csv.text import Text
 from firecube.readers.csv.totals import Totals
 from firecube.readers.csv.ways import AS_TEXT, UnclearError
 
-_MAX_BLOCKS = 4
-"""At a time. Each takes up to 80 MB while it is read."""
+_MAX_THREADS = 3
+"""Each adds up to 80 MB. Others encode and write meanwhile."""
 _DECIMAL_COMMA = "decimal commas"
 
 
@@ -166,11 +166,11 @@ def _in_parallel(read: Callable[[Block], _ParsedBlock], blocks: Iterator[Block])
     if first.is_last:
         yield read(first)
         return
-    threads = min(pa.cpu_count(), _MAX_BLOCKS)
+    threads = min(pa.cpu_count(), _MAX_THREADS)
     pool = ThreadPoolExecutor(threads)
     try:
         running = deque([pool.submit(read, first)])
-        running += (pool.submit(read, block) for block in itertools.islice(blocks, min(threads, _MAX_BLOCKS - 1)))
+        running += (pool.submit(read, block) for block in itertools.islice(blocks, threads))
         while running:
             yield running.popleft().result()
             running += (pool.submit(read, block) for block in itertools.islice(blocks, 1))
