@@ -260,18 +260,11 @@ def test_a_column_without_values_does_not_hide_a_file_that_grew(dataset, gap, ot
     dataset.assert_holds((1, 5), (8, 9))
 
 
-def test_a_copy_is_stored_once_its_original_has_other_rows(dataset):
+@pytest.mark.parametrize("first", [4, 1], ids=["other rows, so the copy is stored", "grown, so the copy stays out"])
+def test_a_copy_whose_original_changed_in_a_run_without_it(dataset, first):
     dataset.write(today=days(1, 4)).append()
     dataset.write(d1=days(1, 4)).append()
-    dataset.write(today=days(4, 6)).append(only_files="today.csv")
-    dataset.append()
-    dataset.assert_holds((1, 6))
-
-
-def test_a_copy_stays_out_though_its_original_grew_in_a_run_without_it(dataset):
-    dataset.write(today=days(1, 4)).append()
-    dataset.write(d1=days(1, 4)).append()
-    dataset.write(today=days(1, 6)).append(only_files="today.csv")
+    dataset.write(today=days(first, 6)).append(only_files="today.csv")
     dataset.append()
     dataset.assert_holds((1, 6))
 

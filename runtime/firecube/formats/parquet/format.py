@@ -8,7 +8,7 @@ from firecube.engine.records import Draft, Item, Move
 from firecube.engine.staging import Staging
 from firecube.errors import ResumeConflictError
 from firecube.formats.parquet import attributes
-from firecube.formats.parquet.records import PartContents, is_of_part, parsed
+from firecube.formats.parquet.records import published_parts
 from firecube.formats.parquet.settings import TableSettings
 from firecube.plugin.writer import CONTROL_FOLDER
 from firecube.storage.store import Store
@@ -44,8 +44,7 @@ class ParquetFormat(Format):
 
     def _check_layout(self, target: Target) -> None:
         settings = self._template._settings
-        origins = (each.origin for each in target.ledger.origins())
-        parts = {origin.output: parsed(PartContents, origin) for origin in origins if is_of_part(origin)}
+        parts = {part.key: part.extent for part in published_parts(target.ledger)}
         for option, own, stored in (
             ("parquet_partition_by", settings.partition_names, {key: e.partition_by for key, e in parts.items()}),
             ("parquet_geometry", settings.parquet_geometry or [], {key: e.geometry for key, e in parts.items()}),

@@ -61,7 +61,7 @@ class Matches:
     same: dict[InputFile, InputFile] = field(default_factory=dict)
     """Touched, fetched again or moved."""
     copies: dict[InputFile, InputFile] = field(default_factory=dict)
-    """The stored file is in the source too."""
+    """With the file that holds its rows, which is a stored one or another of the run's."""
     changed: list[tuple[InputFile, InputFile]] = field(default_factory=list)
     unclear: dict[InputFile, InputFile] = field(default_factory=dict)
     """Either moved and changed, or new."""

@@ -124,10 +124,5 @@ def published_parts(ledger: Ledger) -> Iterator[PublishedPart]:
             yield PublishedPart(origin.output, parsed(PartContents, origin), origin.files)
 
 
-def identities_under(scope: str, ledger: Ledger) -> set[str]:
-    """Of the files that were stored by this plugin with these options."""
-    return {row.identity for row in ledger.items() if row.scope == scope}
-
-
 def named(files: Sequence[str]) -> str:
     return batch_name(files) if files else "the plugin's table"

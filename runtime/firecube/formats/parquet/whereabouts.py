@@ -7,7 +7,6 @@ from enum import Enum, auto
 from firecube.engine.format import PlannedRun
 from firecube.engine.ledger import Ledger
 from firecube.engine.records import Item
-from firecube.formats.parquet.records import identities_under
 
 NOT_AT_HAND = "stored files which are gone from the source, have changed since, or were stored under other options"
 BRING_BACK = (
@@ -43,7 +42,7 @@ class Whereabouts:
     @functools.cached_property
     def read_alike(self) -> set[str]:
         """The identities that were stored under this run's options."""
-        return identities_under(self._scope, self._ledger)
+        return {row.identity for row in self._ledger.items() if row.scope == self._scope}
 
     def can_read_again(self, item: Item) -> bool:
         """Under other options, or after a change, it could give other values."""
